@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(voxnear VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Batched sparse voxel grids, exact neighbour search and a device hash map")
+
+set(VOXNEAR_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO to do so if nvcc is found")
+set(VOXNEAR_SYCL_ROOT "" CACHE PATH "A DPC++ toolchain with oneDPL. If set, the SYCL back end is built")
+option(VOXNEAR_PYTHON "Build the Python package" OFF)
+option(VOXNEAR_TESTS "Build the tests and examples" OFF)
+option(VOXNEAR_BENCHMARKS "Build the benchmarks" OFF)
+option(VOXNEAR_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
+include(cmake/Sycl.cmake)
+
+add_subdirectory(src)
+if(VOXNEAR_PYTHON)
+  add_subdirectory(python)
+endif()
+if(VOXNEAR_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(VOXNEAR_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()

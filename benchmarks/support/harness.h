@@ -1,0 +1,41 @@
+#pragma once
+
+// A benchmark program registers cases from namespace scope, and support/harness.cpp is its main:
+//
+//   bench_grid [REGEX] [--repeats N] [--threads N] [--json FILE] [--list]
+//
+// A case's name is "workload/device/implementation"; REGEX picks those in which it matches.
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "voxnear/device.h"
+
+namespace voxnear::benchmarks {
+
+struct Case {
+  /// The whole public call. The harness times it together with a wait for the default stream.
+  std::function<void()> run;
+  /// Throws if the last run's result is wrong.
+  std::function<void()> check;
+  /// Untimed work before each run, if any.
+  std::function<void()> reset = {};
+  /// Figures to report beside the time, such as bytes held. Called after `check`.
+  std::function<std::map<std::string, double>()> figures = {};
+};
+
+/// Adds a case. `prepare` makes its input, and runs only if the case is picked. `implementation` is
+/// "voxnear", "voxnear-<variant>" or a peer's name.
+void add_case(const std::string& workload, Device device, const std::string& implementation,
+              std::function<Case()> prepare);
+
+/// Throws unless `condition` holds.
+void require(bool condition, const std::string& what);
+
+/// At namespace scope, has `add_cases(device)` called for each usable device.
+struct Suite {
+  explicit Suite(void (*add_cases)(Device)) noexcept;
+};
+
+}  // namespace voxnear::benchmarks

@@ -1,0 +1,47 @@
+# Sets VOXNEAR_HAS_CUDA, and enables the language if so.
+
+set(VOXNEAR_HAS_CUDA FALSE)
+if(VOXNEAR_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(NOT CMAKE_CUDA_COMPILER)
+    message(STATUS "voxnear: no nvcc, so no CUDA back end")
+    return()
+  endif()
+elseif(NOT VOXNEAR_CUDA)
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  # Machine code for the GPUs of this machine; with none, for the H100, and PTX for later ones.
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE found RESULT_VARIABLE failed ERROR_QUIET)
+  string(REPLACE "." "" found "${found}")
+  string(REGEX MATCHALL "[0-9]+" found "${found}")
+  list(REMOVE_DUPLICATES found)
+  if(failed OR NOT found)
+    set(found 90)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${found} CACHE STRING "CUDA architectures")
+endif()
+
+enable_language(CUDA)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.4)
+  message(FATAL_ERROR "voxnear needs nvcc 12.4 or later, but found ${CMAKE_CUDA_COMPILER_VERSION}. "
+                      "Set VOXNEAR_CUDA=OFF to build without it.")
+endif()
+find_package(CUDAToolkit REQUIRED)
+set(VOXNEAR_HAS_CUDA TRUE)
+
+# CMake 3.25.1 does not know nvcc's flag for C++20.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)  # so that a machine with no driver can still load it
+
+set(flags --extended-lambda --expt-relaxed-constexpr -fmad=false -Xcompiler=-ffp-contract=off)
+if(VOXNEAR_WERROR)
+  list(APPEND flags -Werror=all-warnings)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")

@@ -1,0 +1,10 @@
+#pragma once
+
+// Everything public, apart from voxnear/sycl.h and the views for kernels in voxnear/kernel/.
+
+#include "voxnear/array.h"
+#include "voxnear/device.h"
+#include "voxnear/error.h"
+#include "voxnear/memory.h"
+#include "voxnear/stream.h"
+#include "voxnear/view.h"

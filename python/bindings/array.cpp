@@ -1,0 +1,163 @@
+// Arrays in and out, through DLPack and the buffer protocol.
+
+#include <algorithm>
+#include <array>
+
+#include "binding.h"
+#include "voxnear/error.h"
+#include "voxnear/memory.h"
+
+namespace voxnear::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+// In the order of DType.
+constexpr std::array kCodes{Code::Bool,   Code::Int,   Code::Int,  Code::Int,  Code::Int,
+                            Code::UInt,   Code::UInt,  Code::UInt, Code::UInt, Code::Float,
+                            Code::Bfloat, Code::Float, Code::Float};
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  return {static_cast<std::uint8_t>(kCodes[static_cast<std::size_t>(dtype)]),
+          static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+std::optional<DType> from_dlpack(nb::dlpack::dtype dtype) {
+  for (std::size_t i = 0; i < kCodes.size(); ++i) {
+    if (to_dlpack(static_cast<DType>(i)) == dtype) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+int dlpack_device_type(Device device) {
+  if (device.is_cpu()) return nb::device::cpu::value;
+  return device.kind == DeviceKind::cuda ? nb::device::cuda::value : nb::device::oneapi::value;
+}
+
+std::optional<Device> device_of(int type, int index) {
+  switch (type) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value:
+      return Device::cpu();
+    case nb::device::cuda::value:
+    case nb::device::cuda_managed::value:
+      return Device::cuda(index);
+    case nb::device::oneapi::value:
+      return Device::sycl(index);
+    default:
+      return std::nullopt;
+  }
+}
+
+bool is_contiguous(const nb::ndarray<nb::ro>& array) {
+  std::int64_t step = 1;
+  for (std::size_t axis = array.ndim(); axis-- > 0;) {
+    if (array.shape(axis) != 1 && array.stride(axis) != step) return array.size() == 0;
+    step *= static_cast<std::int64_t>(array.shape(axis));
+  }
+  return true;
+}
+
+template <class... Options>
+nb::object export_array(const AnyArray& array) {
+  std::array<std::size_t, Shape::kMaxRank> extents{};
+  std::ranges::copy(array.shape().extents(), extents.begin());
+  const nb::capsule owner(new AnyArray(array),
+                          [](void* held) noexcept { delete static_cast<AnyArray*>(held); });
+  alignas(MemoryResource::kAlignment) static char nothing;  // NumPy takes null to mean "allocate"
+  void* data = array.data() == nullptr && array.device().is_cpu() ? &nothing
+                                                                  : const_cast<void*>(array.data());
+  return nb::ndarray<Options...>(data, array.shape().rank(), extents.data(), owner, nullptr,
+                                 to_dlpack(array.dtype()), dlpack_device_type(array.device()),
+                                 array.device().index)
+      .cast(nb::rv_policy::reference);
+}
+
+nb::object to_numpy(const AnyArray& array) {
+  if (!array.device().is_cpu())
+    throw TypeError("an array on " + array.device().name() + " is not a NumPy array");
+  if (array.dtype() == DType::bfloat16) throw TypeError("NumPy has no bfloat16");
+  return array.writable() ? export_array<nb::numpy>(array) : export_array<nb::numpy, nb::ro>(array);
+}
+
+AnyArray to_host(const AnyArray& array) {
+  if (array.device().is_cpu()) return array;
+  AnyArray host = AnyArray::uninitialized(array.dtype(), array.shape(), Device::cpu());
+  detail::read_storage(host.mutable_data(), array.data(), array.bytes(), array.storage(),
+                       array.device());
+  return host;
+}
+
+AnyArray read_only(const AnyArray& array) {
+  return {{array.data(), array.dtype(), array.shape(), array.device()}, array.storage()};
+}
+
+void bind(nb::module_& module) {
+  nb::class_<AnyArray>(module, "Array")
+      .def_prop_ro("shape",
+                   [](const AnyArray& array) {
+                     const auto extents = array.shape().extents();
+                     return std::vector<std::int64_t>(extents.begin(), extents.end());
+                   })
+      .def_prop_ro("dtype",
+                   [](const AnyArray& array) { return std::string(name_of(array.dtype())); })
+      .def_prop_ro("device", [](const AnyArray& array) { return array.device(); })
+      .def_prop_ro(
+          "address",
+          [](const AnyArray& array) { return reinterpret_cast<std::uintptr_t>(array.data()); })
+      .def("numpy", to_numpy, nb::sig("def numpy(self) -> typing.Any"))
+      .def("producer", export_array<nb::array_api>, nb::sig("def producer(self) -> typing.Any"))
+      .def("capsule", export_array<>, nb::sig("def capsule(self) -> typing.Any"))
+      .def("read_only", read_only)
+      .def("to_host", to_host, WithoutGil())
+      .def("make_ready_on", &AnyArray::make_ready_on, WithoutGil())
+      .def("record_use", &AnyArray::record_use, WithoutGil());
+
+  module.def("copy_of", &AnyArray::copy_of, WithoutGil());
+  module.def("device_of_dlpack", device_of);
+  module.def("dlpack_device_type", dlpack_device_type);
+
+  // Takes over a DLPack capsule, so that it can be inspected and passed more than once.
+  module.def(
+      "adopt",
+      [](nb::handle capsule) -> std::optional<std::tuple<AnyArray, nb::capsule>> {
+        auto holder = std::make_unique<nb::ndarray<nb::ro>>();
+        AnyView view;
+        if (!import_array(capsule, *holder, view)) return std::nullopt;
+        return std::tuple(AnyArray(view, nullptr),
+                          nb::capsule(holder.release(), [](void* held) noexcept {
+                            delete static_cast<nb::ndarray<nb::ro>*>(held);
+                          }));
+      },
+      nb::sig("def adopt(capsule: object, /) -> tuple[Array, object] | None"));
+
+  // Wraps memory that the caller keeps alive.
+  module.def("borrow", [](std::uintptr_t address, const std::string& dtype,
+                          const std::vector<std::int64_t>& shape, Device device) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const AnyView view(reinterpret_cast<void*>(address), parse_dtype(dtype), Shape(shape), device,
+                       true);
+    return AnyArray(view, nullptr);
+  });
+}
+
+const Section section(bind);
+
+}  // namespace
+
+bool import_array(nb::handle source, nb::ndarray<nb::ro>& holder, AnyView& view) noexcept {
+  if (nb::isinstance<AnyArray>(source)) {
+    view = *nb::inst_ptr<AnyArray>(source);
+    return true;
+  }
+  if (source.is_none() || !nb::try_cast(source, holder, /*convert=*/false)) return false;
+  const auto dtype = from_dlpack(holder.dtype());
+  const auto device = device_of(holder.device_type(), holder.device_id());
+  if (!dtype || !device || holder.ndim() > Shape::kMaxRank || !is_contiguous(holder)) return false;
+  // Writable, because the package has checked that of each array that it passes as an output.
+  view = {holder.data(), *dtype, Shape(std::span(holder.shape_ptr(), holder.ndim())), *device,
+          true};
+  return true;
+}
+
+}  // namespace voxnear::python

@@ -1,0 +1,26 @@
+"""Batched sparse voxel grids, exact neighbour search and a device hash map."""
+
+from voxnear._array import DeviceArray
+from voxnear._core import DeviceError, FormatError
+from voxnear._core import version as __version__
+from voxnear._device import (
+    Stream,
+    describe,
+    devices,
+    get_num_threads,
+    release_memory,
+    set_num_threads,
+)
+
+__all__ = [
+    "DeviceArray",
+    "DeviceError",
+    "FormatError",
+    "Stream",
+    "__version__",
+    "describe",
+    "devices",
+    "get_num_threads",
+    "release_memory",
+    "set_num_threads",
+]

@@ -1,0 +1,50 @@
+"""Checks of scalar arguments, so that a wrong type gets a message that names the argument."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+
+def integer(value: Any, name: str, bits: int = 64) -> int:
+    """The value as an int that fits a signed word of this size."""
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, but is {value!r}") from None
+    if not -(1 << (bits - 1)) <= number < 1 << (bits - 1):
+        raise ValueError(f"{name} must fit in int{bits}, but is {number}")
+    return number
+
+
+def number(value: Any, name: str) -> float:
+    """The value as a float."""
+    try:
+        if isinstance(value, (str, bytes, bool)):
+            raise TypeError
+        return float(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"{name} must be a number, but is {value!r}") from None
+
+
+def choice(value: Any, name: str, choices: Collection[str]) -> str:
+    """The value, which must be one of the strings in `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}")
+    return value
+
+
+def dtype_name(value: Any, name: str) -> str:
+    """The name, such as "float32", of a string or a NumPy, CuPy or PyTorch element type."""
+    text = str(value)
+    if text.startswith("torch.") or text == "bfloat16":
+        return text.removeprefix("torch.")
+    try:
+        if value is None:
+            raise TypeError
+        return str(np.dtype(value).name)
+    except TypeError:
+        raise TypeError(f"{name} must be an element type, but is {value!r}") from None

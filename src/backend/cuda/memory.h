@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "core/backend.h"
+#include "core/pool.h"
+
+namespace voxnear::detail {
+
+/// One device's memory, from a CUDA pool of our own that never shrinks by itself. It orders reuse
+/// across streams, and turns into graph nodes during a capture.
+class CudaMemory final : public KeptResource {
+ public:
+  explicit CudaMemory(int device_index);
+
+  void* allocate(std::size_t bytes, const Stream& stream) override;
+  void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override;
+  void release() override;
+
+ private:
+  cudaMemPool_t pool_ = nullptr;
+};
+
+/// Pinned host memory that every device can reach.
+Pool& pinned_memory();
+
+/// Writes host bytes to the device as a kernel's arguments. That is quicker than a copy for a few
+/// bytes, and a graph keeps them by value.
+void upload_as_arguments(void* destination, const void* source, std::size_t bytes,
+                         cudaStream_t stream);
+
+/// The most bytes that one such launch carries.
+inline constexpr std::size_t kArgumentBytes = 4000;
+
+}  // namespace voxnear::detail

@@ -1,0 +1,144 @@
+#include "backend/sycl/queue.h"
+
+#include <algorithm>
+#include <iterator>
+#include <list>
+
+#include "core/pool.h"
+
+namespace voxnear::detail {
+
+struct SyclMemory {
+  SyclMemory(const ::sycl::context& context, const ::sycl::device& device)
+      : context(context),
+        device(device),
+        on_device(acquire(::sycl::usm::alloc::device), give_back(), Pool::FirstUser::stream),
+        pinned(acquire(::sycl::usm::alloc::host), give_back(), Pool::FirstUser::host) {}
+
+  [[nodiscard]] std::function<void*(std::size_t)> acquire(::sycl::usm::alloc kind) const {
+    return [this, kind](std::size_t bytes) {
+      return ::sycl::aligned_alloc(MemoryResource::kAlignment, bytes, device, context, kind);
+    };
+  }
+
+  [[nodiscard]] std::function<void(void*)> give_back() const {
+    return [this](void* data) { ::sycl::free(data, context); };
+  }
+
+  ::sycl::context context;
+  ::sycl::device device;
+  Pool on_device;
+  Pool pinned;
+};
+
+namespace {
+
+bool is_done(const ::sycl::event& event) {
+  return event.get_info<::sycl::info::event::command_execution_status>() ==
+         ::sycl::info::event_command_status::complete;
+}
+
+class SyclEvent final : public EventImpl {
+ public:
+  explicit SyclEvent(::sycl::event event) : event_(std::move(event)) {}
+
+  [[nodiscard]] DeviceKind kind() const override { return DeviceKind::sycl; }
+  void* native_handle() override { return &event_; }
+
+  [[nodiscard]] bool done() const override {
+    return guard_sycl("an event query", [&] { return is_done(event_); });
+  }
+
+  void synchronize() const override {
+    guard_sycl("a wait", [&] { ::sycl::event(event_).wait_and_throw(); });
+  }
+
+ private:
+  ::sycl::event event_;
+};
+
+// Never destroyed: the SYCL runtime may be gone by the time that static objects are.
+SyclMemory& memory_of(const ::sycl::queue& queue) {
+  static auto& mutex = *new std::mutex();
+  static auto& all = *new std::list<SyclMemory>();
+  const std::scoped_lock lock(mutex);
+  const auto found = std::ranges::find_if(all, [&](const SyclMemory& memory) {
+    return memory.context == queue.get_context() && memory.device == queue.get_device();
+  });
+  return found != all.end() ? *found : all.emplace_back(queue.get_context(), queue.get_device());
+}
+
+}  // namespace
+
+void rethrow_first(const ::sycl::exception_list& errors) {
+  if (errors.size() > 0) std::rethrow_exception(*errors.begin());
+}
+
+SyclStream::SyclStream(int index, ::sycl::queue queue)
+    : index_(index),
+      queue_(std::move(queue)),
+      memory_(memory_of(queue_)),
+      has_float64_(queue_.get_device().has(::sycl::aspect::fp64)) {}
+
+// Library calls that are still running pass to a shared list, so that dropping a stream never
+// waits.
+SyclStream::~SyclStream() {
+  static auto& mutex = *new std::mutex();
+  static auto& orphans = *new std::deque<Unfinished>();
+  const std::scoped_lock lock(mutex);
+  std::ranges::move(unfinished_, std::back_inserter(orphans));
+  try {
+    forget_finished(orphans);
+  } catch (const ::sycl::exception&) {  // NOLINT(bugprone-empty-catch): they stay on the list.
+  }
+}
+
+void SyclStream::forget_finished(std::deque<Unfinished>& calls) {
+  while (!calls.empty() && is_done(calls.front().event)) calls.pop_front();
+}
+
+::sycl::queue& SyclStream::prepare_library_queue() {
+  forget_finished(unfinished_);
+  if (!library_queue_) {
+    library_queue_.emplace(queue_.get_context(), queue_.get_device(), rethrow_first,
+                           ::sycl::property::queue::in_order());
+  }
+  // An in-order queue may hold the caller's own work, which our last event knows nothing of.
+  if (queue_.is_in_order()) last_ = queue_.ext_oneapi_submit_barrier();
+  if (last_) library_queue_->ext_oneapi_submit_barrier({*last_});
+  return *library_queue_;
+}
+
+KeptResource& SyclStream::pool() { return memory_.on_device; }
+KeptResource& SyclStream::staging() { return memory_.pinned; }
+
+void SyclStream::copy(void* destination, const void* source, std::size_t bytes) {
+  submit("a copy", [&](::sycl::handler& handler) { handler.memcpy(destination, source, bytes); });
+}
+
+void SyclStream::fill_bytes(void* destination, std::uint8_t value, std::size_t bytes) {
+  submit("a fill", [&](::sycl::handler& handler) { handler.memset(destination, value, bytes); });
+}
+
+Event SyclStream::record() {
+  const std::scoped_lock lock(mutex_);
+  if (queue_.is_in_order()) {
+    last_ = guard_sycl("an event", [&] { return queue_.ext_oneapi_submit_barrier(); });
+  }
+  return last_ ? Event(std::make_shared<SyclEvent>(*last_)) : Event();
+}
+
+void SyclStream::wait(void* native_event) {
+  submit("a dependency", [&](::sycl::handler& handler) {
+    handler.depends_on(*static_cast<::sycl::event*>(native_event));
+    handler.single_task([] {});
+  });
+}
+
+void SyclStream::synchronize() {
+  if (const Event last = record(); last.impl() != nullptr) last.impl()->synchronize();
+  const std::scoped_lock lock(mutex_);
+  guard_sycl("a wait", [&] { forget_finished(unfinished_); });
+}
+
+}  // namespace voxnear::detail

@@ -1,0 +1,133 @@
+// The members of Context that move data between devices. Pageable memory never enters an
+// asynchronous copy: it passes through pinned blocks, which stay out of reuse until the copy is
+// done.
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "core/context.h"
+#include "core/counters.h"
+#include "core/text.h"
+#include "voxnear/error.h"
+
+namespace voxnear::detail {
+namespace {
+
+// Large transfers go in pieces of this size, so the host's copy overlaps the device's and pinned
+// memory stays small.
+constexpr std::size_t kPieceBytes = std::size_t{16} << 20;
+
+class Pinned {
+ public:
+  Pinned(std::size_t bytes, const Stream& stream)
+      : stream_(stream), bytes_(bytes), data_(stream.impl()->staging().allocate(bytes, stream)) {
+    if (data_ == nullptr) {
+      throw MemoryError(text("out of pinned host memory: cannot allocate ",
+                             describe_bytes(static_cast<double>(bytes))));
+    }
+  }
+  Pinned(const Pinned&) = delete;
+  Pinned& operator=(const Pinned&) = delete;
+  ~Pinned() { stream_.impl()->staging().deallocate(data_, bytes_, stream_); }
+
+  [[nodiscard]] void* data() const { return data_; }
+
+ private:
+  const Stream& stream_;
+  std::size_t bytes_;
+  void* data_;
+};
+
+void host_copy(void* destination, const void* source, std::size_t bytes) {
+  cpu_backend().default_stream(0).impl()->copy(destination, source, bytes);
+}
+
+}  // namespace
+
+void Context::upload(void* destination, const void* host, std::size_t bytes) {
+  if (bytes == 0) return;
+  ++counters().launches;
+  StreamImpl& stream = *stream_.impl();
+  if (stream.upload_directly(destination, host, bytes)) return;
+  for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
+    const std::size_t piece = std::min(kPieceBytes, bytes - done);
+    const Pinned pinned(piece, stream_);
+    host_copy(pinned.data(), static_cast<const std::byte*>(host) + done, piece);
+    stream.copy(static_cast<std::byte*>(destination) + done, pinned.data(), piece);
+  }
+}
+
+void Context::download(void* host, const void* source, std::size_t bytes) {
+  if (bytes == 0) return;
+  ++counters().launches;
+  ++counters().waits;
+  StreamImpl& stream = *stream_.impl();
+  if (device_.is_cpu()) {
+    stream.copy(host, source, bytes);
+    return;
+  }
+  if (stream.capturing()) {
+    throw ValueError(
+        "this call waits for the device, so it cannot be captured in a graph; keep its arrays on "
+        "the device, and pass check=False if it takes row splits");
+  }
+  // The device fills one block while the host empties the other.
+  std::array<std::optional<Pinned>, 2> blocks;
+  const auto piece_size = [&](std::size_t piece) {
+    return std::min(kPieceBytes, bytes - piece * kPieceBytes);
+  };
+  const auto start = [&](std::size_t piece) {
+    std::optional<Pinned>& block = blocks[piece % 2];
+    if (!block) block.emplace(piece_size(piece), stream_);
+    stream.copy(block->data(), static_cast<const std::byte*>(source) + piece * kPieceBytes,
+                piece_size(piece));
+    return block->data();
+  };
+  const std::size_t pieces = (bytes + kPieceBytes - 1) / kPieceBytes;
+  void* next = start(0);
+  for (std::size_t piece = 0; piece < pieces; ++piece) {
+    stream.synchronize();
+    const void* arrived = next;
+    if (piece + 1 < pieces) next = start(piece + 1);
+    host_copy(static_cast<std::byte*>(host) + piece * kPieceBytes, arrived, piece_size(piece));
+  }
+}
+
+AnyArray Context::input(const AnyView& view) {
+  if (view.device() == device_) return {view, nullptr};
+  AnyArray copy = allocate(view.dtype(), view.shape());
+  if (view.device().is_cpu()) {
+    upload(copy.mutable_data(), view.data(), view.bytes());
+  } else if (device_.is_cpu()) {
+    Context(view.device(), {}).deliver_into(view, copy);
+  } else {
+    const AnyArray host = Context(view.device(), {}).deliver({view, nullptr}, Device::cpu());
+    upload(copy.mutable_data(), host.data(), host.bytes());
+  }
+  return copy;
+}
+
+AnyArray Context::deliver(const AnyArray& result, Device destination) {
+  if (destination == device_) return result;
+  AnyArray copy = Context(destination, {}).allocate(result.dtype(), result.shape());
+  deliver_into(result, copy);
+  return copy;
+}
+
+void Context::deliver_into(const AnyView& result, const AnyView& destination) {
+  void* target = destination.mutable_data();
+  if (destination.device() == device_) {
+    if (target != result.data()) copy_bytes(target, result.data(), result.bytes());
+  } else if (destination.device().is_cpu()) {
+    download(target, result.data(), result.bytes());
+  } else {
+    // The caller's stream on that device is not known here, so the copy is finished before return.
+    const AnyArray host = deliver({result, nullptr}, Device::cpu());
+    Context other(destination.device(), {});
+    other.upload(target, host.data(), host.bytes());
+    other.stream().synchronize();
+  }
+}
+
+}  // namespace voxnear::detail

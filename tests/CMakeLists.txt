@@ -1,0 +1,27 @@
+find_package(GTest REQUIRED)
+
+# Tests are many and their own code is not hot.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
+
+voxnear_glob(support_sources support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support PUBLIC voxnear GTest::gtest GTest::gmock ZLIB::ZLIB)
+
+function(voxnear_add_test name)
+  add_test(NAME ${name} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
+  if(VOXNEAR_SYCL_ROOT)
+    set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION
+                 LD_LIBRARY_PATH=path_list_prepend:${VOXNEAR_SYCL_ROOT}/lib)
+  endif()
+endfunction()
+
+# One program for each part of src/. Each runs its tests on every device present.
+foreach(part core grid io search hash)
+  voxnear_glob(sources ${part}/*.cpp)
+  if(sources)
+    add_executable(test_${part} ${sources})
+    target_link_libraries(test_${part} PRIVATE test_support)
+    voxnear_add_test(test_${part})
+  endif()
+endforeach()
