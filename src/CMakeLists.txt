@@ -16,6 +16,8 @@ target_include_directories(voxnear
 target_link_libraries(voxnear PRIVATE TBB::tbb hwy::hwy ZLIB::ZLIB ${VOXNEAR_BLOSC_LIBRARY}
                                       Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(voxnear PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
+# Having a run path also keeps a conda Python's own path from choosing another oneTBB for us.
+set_target_properties(voxnear PROPERTIES BUILD_RPATH "$ORIGIN")
 
 voxnear_glob(cuda_sources backend/cuda/*.cu backend/cuda/*/*.cu)
 voxnear_glob(sycl_sources backend/sycl/*.cpp backend/sycl/*/*.cpp)

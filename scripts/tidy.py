@@ -1,0 +1,88 @@
+"""Runs clang-tidy on C++, CUDA and SYCL sources, each once and with the flags of its back end."""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+
+
+def built_flags(build: Path) -> dict[Path, list[str]]:
+    """The include folders and macros of each file that the host compiler builds."""
+    flags = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        kept = [word for word in words if word.startswith(("-I", "-D", "-m"))]
+        kept += [f"-isystem{words[i + 1]}" for i, word in enumerate(words) if word == "-isystem"]
+        if "nvcc" not in entry["command"] or entry["file"].endswith(".cu"):
+            flags[Path(entry["file"])] = kept
+    return flags
+
+
+def cuda_flags() -> list[str]:
+    return [
+        *("-x", "cuda", f"--cuda-path={CUDA}", "--cuda-host-only", "-nocudalib"),
+        *("-Wno-unknown-cuda-version", f"-isystem{CUDA}/include/cccl"),
+        f"-I{ROOT}/src/backend/cuda",
+    ]
+
+
+def sycl_flags(build: Path) -> list[str] | None:
+    """SYCL's headers as plain C++, which is how the compiler's host pass reads them."""
+    found = re.search(r"^VOXNEAR_SYCL_ROOT:\w+=(.+)$", (build / "CMakeCache.txt").read_text(), re.M)
+    if not found:
+        return None
+    return [
+        *(f"-isystem{found[1]}/include", f"-isystem{found[1]}/onedpl/include"),
+        *("-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING", "-DSYCL_LANGUAGE_VERSION=202012"),
+        *("-Wno-unknown-attributes", f"-I{ROOT}/src/backend/sycl"),
+    ]
+
+
+def flags_for(source: Path, build: Path, built: dict[Path, list[str]]) -> list[str] | None:
+    """None if this build lacks the file's compiler or library."""
+    if "sycl" in str(source.relative_to(ROOT)):
+        return sycl_flags(build)
+    if source.suffix == ".cu" or source.parent.name == "gpu":
+        known = source in built or source.suffix != ".cu"
+        return cuda_flags() + built.get(source, []) if known and CUDA.exists() else None
+    return built.get(source)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="by default, every tracked source")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/dev")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    tracked = subprocess.check_output(["git", "ls-files", "*.cpp", "*.cu"], cwd=ROOT, text=True)
+    sources = [path.resolve() for path in options.files] or [ROOT / f for f in tracked.splitlines()]
+    built = built_flags(options.build)
+
+    def check(source: Path) -> bool:
+        flags = flags_for(source, options.build, built)
+        if flags is None:
+            print(f"{source.relative_to(ROOT)}: not part of this build, so not checked")
+            return True
+        common = ["-std=c++20", f"-I{ROOT}/include", f"-I{ROOT}/src", "-DHWY_COMPILE_ONLY_STATIC"]
+        command = ["clang-tidy-22", "--quiet", str(source), "--", *common, *flags]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            print(result.stdout or result.stderr, flush=True)
+        return result.returncode == 0
+
+    with ThreadPoolExecutor(options.jobs) as pool:
+        failures = list(pool.map(check, sources)).count(False)
+    print(f"clang-tidy: {len(sources)} files, {failures} with findings")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
