@@ -13,7 +13,8 @@ find_path(VOXNEAR_ONEDPL_INCLUDE oneapi/dpl/async REQUIRED
 # a device without float64 can run the others. Without the "prec" flags, GPUs round differently.
 set(VOXNEAR_SYCL_FLAGS -fsycl -fsycl-device-code-split=per_kernel -std=c++20 -O2 -DNDEBUG -fPIC
     -fvisibility=hidden -fp-model=precise -ffp-contract=off -foffload-fp32-prec-sqrt
-    -foffload-fp32-prec-div ${VOXNEAR_WARNINGS} -Wno-pass-failed -Wno-overriding-option)
+    -foffload-fp32-prec-div ${VOXNEAR_WARNINGS} -Wno-pass-failed -Wno-overriding-option
+    -Wno-unused-const-variable)  # the device pass sees no use of a file's `Implements`
 set(VOXNEAR_SYCL_EXTRA_FLAGS "" CACHE STRING "More flags for icpx, such as a sanitizer's")
 
 # voxnear_add_sycl(<target> <output file> [SHARED] SOURCES ... [INCLUDES ...] [LINK ...])
