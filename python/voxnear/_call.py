@@ -161,7 +161,7 @@ class Call:
         return library.give(array)
 
     def view(self, array: _core.Array) -> Array:
-        """An object's own memory, never copied: in the source's library if that is on the device."""
+        """An object's own memory, never copied: in the source's library if that is there too."""
         library = self.source.library if self.source.device == array.device else DLPACK
         array.make_ready_on(self.stream)
         return library.give(array)

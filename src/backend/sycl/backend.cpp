@@ -3,6 +3,7 @@
 #include "core/backend.h"
 
 #include <algorithm>
+#include <sycl/platform.hpp>
 #include <vector>
 
 #include "backend/sycl/queue.h"

@@ -4,9 +4,9 @@
 
 #include <concepts>
 #include <cstdint>
-#include <sycl/sycl.hpp>
 #include <type_traits>
 
+#include "backend/sycl/sycl_parts.h"
 #include "voxnear/device.h"
 
 #define VOXNEAR_DEVICE

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <sycl/sycl.hpp>
 
 #include "backend/sycl/intrinsics.h"
 #include "backend/sycl/queue.h"

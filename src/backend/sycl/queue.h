@@ -4,8 +4,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <sycl/sycl.hpp>
 
+#include "backend/sycl/sycl_parts.h"
 #include "core/backend.h"
 #include "core/text.h"
 #include "voxnear/error.h"
