@@ -11,16 +11,20 @@ from voxnear._device import (
     release_memory,
     set_num_threads,
 )
+from voxnear._readers import Mesh, read_mesh, read_points
 
 __all__ = [
     "DeviceArray",
     "DeviceError",
     "FormatError",
+    "Mesh",
     "Stream",
     "__version__",
     "describe",
     "devices",
     "get_num_threads",
+    "read_mesh",
+    "read_points",
     "release_memory",
     "set_num_threads",
 ]

@@ -1,0 +1,50 @@
+"""LAS and LAZ, through laspy."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from voxnear._core import FormatError
+from voxnear._extras import need
+from voxnear._readers.geometry import Floats, check_holds, stack_axes
+
+# Memory follows the points that really decode, whatever the header claims.
+_CHUNK_POINTS = 1 << 20
+_RECORD_HEADER_BYTES = 54
+
+
+def _check_records(path: Path, size: int) -> None:
+    """laspy reads as many variable-length records as the header gives, even past the end."""
+    with path.open("rb") as file:
+        start = file.read(104)
+    if len(start) < 104 or not start.startswith(b"LASF"):
+        raise FormatError("the file is cut, or is not LAS: it has no header that starts with LASF")
+    points_at, records = struct.unpack_from("<II", start, 96)
+    check_holds(points_at, "bytes before the points", size)
+    check_holds(records, "variable-length records", points_at // _RECORD_HEADER_BYTES)
+
+
+def read_las(path: Path) -> Floats:
+    laspy = need("laspy", "reading LAS")
+    size = path.stat().st_size
+    _check_records(path, size)
+    chunks: list[Floats] = [np.empty((0, 3))]
+    try:
+        # The parallel decoder trusts the file's table of chunks when it allocates.
+        with laspy.open(path, read_evlrs=False, laz_backend=laspy.LazBackend.Lazrs) as reader:
+            header = reader.header
+            if header.are_points_compressed:
+                need("lazrs", "reading LAZ")
+            else:
+                end = header.start_of_first_evlr if header.number_of_evlrs else size
+                held = (min(end, size) - header.offset_to_point_data) // header.point_format.size
+                check_holds(header.point_count, "points", held)
+            for chunk in reader.chunk_iterator(_CHUNK_POINTS):
+                chunks.append(stack_axes([np.asarray(chunk[axis]) for axis in "xyz"]))
+    except (FormatError, ImportError, MemoryError, OSError):
+        raise
+    except Exception as error:  # laspy and lazrs have no common base for a bad file
+        done = sum(map(len, chunks))
+        raise FormatError(f"the file is cut or corrupt after point {done}: {error}") from error
+    return np.concatenate(chunks)
