@@ -5,6 +5,7 @@
 #include "voxnear/array.h"
 #include "voxnear/device.h"
 #include "voxnear/error.h"
+#include "voxnear/grid_batch.h"
 #include "voxnear/memory.h"
 #include "voxnear/stream.h"
 #include "voxnear/view.h"
