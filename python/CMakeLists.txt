@@ -30,3 +30,11 @@ endforeach()
 
 nanobind_add_stub(_core_stub MODULE _core OUTPUT ${package}/_core.pyi PYTHON_PATH ${package}
                   DEPENDS _core)
+
+# Everything that the package needs at run time.
+add_custom_target(voxnear_python)
+foreach(target _core voxnear_cuda voxnear_sycl)
+  if(TARGET ${target})
+    add_dependencies(voxnear_python ${target})
+  endif()
+endforeach()

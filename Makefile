@@ -1,0 +1,98 @@
+# The everyday commands. Each sets up whatever it needs, and says what it installs.
+#
+#   make demo [FILES="a.ply b.las"]   the main job on the best device present
+#   make test [SYCL=1] [REQUIRE=cuda] the C++ and Python tests; REQUIRE fails if a device is absent
+#   make bench [PATTERN=knn]          the benchmarks, beside the peers that can be installed
+#   make lint | format | wheel | check-install | clean
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/voxnear
+CMAKE_FLAGS ?=
+
+BUILD := build/dev
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+PY := $(BIN)/python
+SOURCES = $$(git ls-files '*.h' '*.cpp' '*.cu')
+
+# One cache serves every checkout, and a miss does not run the preprocessor twice.
+export CCACHE_BASEDIR ?= $(CURDIR)
+export CCACHE_NOHASHDIR ?= 1
+export CCACHE_DEPEND ?= 1
+export VOXNEAR_REQUIRE ?= $(REQUIRE)
+
+ifeq ($(SYCL),1)
+SYCL_ROOT ?= $(CACHE)/sycl-2025.3.2
+VOXNEAR_REQUIRE := $(VOXNEAR_REQUIRE),sycl
+# The CPU device vanishes if the system's libstdc++ or oneTBB loads first.
+RUN := LD_LIBRARY_PATH="$(SYCL_ROOT)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" SYCL_CACHE_PERSISTENT=1
+endif
+
+.PHONY: demo test bench lint format wheel check-install clean build configure system
+.NOTPARALLEL:
+
+demo: configure
+	cmake --build $(BUILD) -j $(JOBS) --target voxnear_python
+	$(RUN) "$(PY)" examples/demo.py $(FILES)
+
+test: build $(VENV)/.test
+	ctest --test-dir $(BUILD) -j $(JOBS) --verbose | grep -vE '^[0-9]+: (Test |Working |Environment | LD_)|^[0-9]+: $$|^$$'; \
+	  test ! -s $(BUILD)/Testing/Temporary/LastTestsFailed.log
+	$(RUN) "$(PY)" -m pytest -n $(JOBS)
+
+bench: CMAKE_FLAGS += -DVOXNEAR_BENCHMARKS=ON
+bench: $(VENV)/.bench peers build
+	$(RUN) "$(PY)" benchmarks/run.py '$(PATTERN)'
+
+lint: build $(VENV)/.lint
+	@scripts/install-packages.sh clang-format-22 clang-tidy-22
+	clang-format-22 --dry-run --Werror $(SOURCES)
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/ruff" check .
+	cd $(BUILD)/python && "$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" -p voxnear
+	"$(PY)" scripts/tidy.py --jobs $(JOBS)
+
+format: $(VENV)/.lint
+	@scripts/install-packages.sh clang-format-22
+	clang-format-22 -i $(SOURCES)
+	"$(BIN)/ruff" format .
+
+wheel: $(VENV)/.wheel
+	rm -rf build/unrepaired dist
+	"$(PY)" -m pip wheel --no-deps --no-build-isolation -w build/unrepaired .
+	PATH="$(BIN):$$PATH" auditwheel repair -w dist build/unrepaired/*.whl
+
+check-install: wheel
+	PYTHON="$(PY)" scripts/check-install.sh
+
+clean:
+	rm -rf build dist $(VENV)
+
+build: configure
+	cmake --build $(BUILD) -j $(JOBS)
+
+configure: $(VENV)/.build $(if $(SYCL_ROOT),$(SYCL_ROOT)/bin/icpx)
+	@cmake --preset dev --log-level=NOTICE -DPython_EXECUTABLE="$(PY)" -DVOXNEAR_SYCL_ROOT="$(SYCL_ROOT)" \
+	  $(CMAKE_FLAGS) >/dev/null
+
+system:
+	@scripts/install-packages.sh g++ cmake ninja-build ccache git python3 python3-venv python3-dev \
+	  libtbb-dev libhwy-dev zlib1g-dev libblosc-dev libgtest-dev libgmock-dev
+
+# It sees the packages of PYTHON too, such as PyTorch, and imports voxnear from the build tree.
+$(VENV)/pyvenv.cfg: | system
+	@echo "Creating a Python environment in $(VENV)"
+	"$(PYTHON)" -m venv --system-site-packages $(VENV)
+	"$(PY)" -m pip install --quiet 'pip>=25.1'
+	@echo "$(CURDIR)/$(BUILD)/python" >"$$("$(PY)" -c 'import site; print(site.getsitepackages()[0])')/voxnear.pth"
+	@printf '#!/bin/sh\nexec "$$(dirname "$$0")/python" -m voxnear "$$@"\n' >$(VENV)/bin/voxnear
+	@chmod +x $(VENV)/bin/voxnear
+
+# One stamp for each dependency group of pyproject.toml.
+$(VENV)/.%: pyproject.toml $(VENV)/pyvenv.cfg
+	@"$(PY)" scripts/install_group.py $*
+	@touch $@
+
+$(CACHE)/sycl-%/bin/icpx: | $(VENV)/.conda
+	"$(PY)" scripts/install_toolchain.py sycl "$(CACHE)/sycl-$*"

@@ -1,0 +1,32 @@
+# In a wheel, the libraries lie beside the extension module. Otherwise this is a CMake package.
+
+if(SKBUILD)
+  set(folder voxnear)
+  set(include_folder voxnear/include)
+  install(TARGETS _core LIBRARY DESTINATION ${folder})
+  install(FILES ${PROJECT_BINARY_DIR}/python/voxnear/_core.pyi DESTINATION ${folder})
+  set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
+else()
+  set(folder ${CMAKE_INSTALL_LIBDIR})
+  set(include_folder ${CMAKE_INSTALL_INCLUDEDIR})
+endif()
+
+install(TARGETS voxnear EXPORT voxnear LIBRARY DESTINATION ${folder})
+set_target_properties(voxnear PROPERTIES INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
+if(VOXNEAR_HAS_CUDA)
+  install(TARGETS voxnear_cuda LIBRARY DESTINATION ${folder})
+  set_target_properties(voxnear_cuda PROPERTIES INSTALL_RPATH "$ORIGIN")
+endif()
+if(VOXNEAR_SYCL_ROOT)
+  install(PROGRAMS ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libvoxnear_sycl.so DESTINATION ${folder})
+endif()
+install(DIRECTORY include/voxnear DESTINATION ${include_folder})
+
+if(NOT SKBUILD)
+  # libvoxnear keeps its dependencies private, so the exported target is the whole package.
+  set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/voxnear)
+  install(EXPORT voxnear NAMESPACE voxnear:: FILE voxnearConfig.cmake DESTINATION ${package_folder})
+  include(CMakePackageConfigHelpers)
+  write_basic_package_version_file(voxnearConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+  install(FILES ${PROJECT_BINARY_DIR}/voxnearConfigVersion.cmake DESTINATION ${package_folder})
+endif()
