@@ -29,7 +29,7 @@ VOXNEAR_REQUIRE := $(VOXNEAR_REQUIRE),sycl
 RUN := LD_LIBRARY_PATH="$(SYCL_ROOT)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" SYCL_CACHE_PERSISTENT=1
 endif
 
-.PHONY: demo test bench lint format wheel check-install clean build configure system
+.PHONY: demo test bench lint format wheel check-install clean build configure system peers
 .NOTPARALLEL:
 
 demo: configure
@@ -37,8 +37,8 @@ demo: configure
 	$(RUN) "$(PY)" examples/demo.py $(FILES)
 
 test: build $(VENV)/.test
-	ctest --test-dir $(BUILD) -j $(JOBS) --verbose | grep -vE '^[0-9]+: (Test |Working |Environment | LD_)|^[0-9]+: $$|^$$'; \
-	  test ! -s $(BUILD)/Testing/Temporary/LastTestsFailed.log
+	ctest --preset dev -j $(JOBS)
+	@grep -hE '^(skipped|[0-9]+ passed)' $(BUILD)/Testing/Temporary/LastTest.log
 	$(RUN) "$(PY)" -m pytest -n $(JOBS)
 
 bench: CMAKE_FLAGS += -DVOXNEAR_BENCHMARKS=ON
@@ -58,9 +58,10 @@ format: $(VENV)/.lint
 	clang-format-22 -i $(SOURCES)
 	"$(BIN)/ruff" format .
 
-wheel: $(VENV)/.wheel
+wheel: $(VENV)/.build $(VENV)/.wheel
 	rm -rf build/unrepaired dist
-	"$(PY)" -m pip wheel --no-deps --no-build-isolation -w build/unrepaired .
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache \
+	  "$(PY)" -m pip wheel --no-deps --no-build-isolation -w build/unrepaired .
 	PATH="$(BIN):$$PATH" auditwheel repair -w dist build/unrepaired/*.whl
 
 check-install: wheel
@@ -71,6 +72,9 @@ clean:
 
 build: configure
 	cmake --build $(BUILD) -j $(JOBS)
+
+peers:
+	@scripts/install-packages.sh libnanoflann-dev
 
 configure: $(VENV)/.build $(if $(SYCL_ROOT),$(SYCL_ROOT)/bin/icpx)
 	@cmake --preset dev --log-level=NOTICE -DPython_EXECUTABLE="$(PY)" -DVOXNEAR_SYCL_ROOT="$(SYCL_ROOT)" \
