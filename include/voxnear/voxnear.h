@@ -7,5 +7,6 @@
 #include "voxnear/error.h"
 #include "voxnear/grid_batch.h"
 #include "voxnear/memory.h"
+#include "voxnear/neighbor_index.h"
 #include "voxnear/stream.h"
 #include "voxnear/view.h"

@@ -12,12 +12,18 @@ from voxnear._device import (
     set_num_threads,
 )
 from voxnear._readers import Mesh, read_mesh, read_points
+from voxnear._search import HybridResult, KnnResult, NeighborIndex, RadiusChunk, RadiusResult
 
 __all__ = [
     "DeviceArray",
     "DeviceError",
     "FormatError",
+    "HybridResult",
+    "KnnResult",
     "Mesh",
+    "NeighborIndex",
+    "RadiusChunk",
+    "RadiusResult",
     "Stream",
     "__version__",
     "describe",

@@ -27,9 +27,12 @@ struct Queries {
   bool self = false;  ///< these are exactly the cloud's points and splits
   /// If not negative, query q never finds row `q + exclude_offset`.
   std::int64_t exclude_offset = -1;
+  /// A bound on tiles, the scratch that grows with Q x N or Q x k. One query is always allowed.
+  std::int64_t scratch_bytes = std::int64_t{1} << 30;
 };
 
-/// A point is within reach of query q if its s is at most the query's limit.
+/// A point is within reach of query q if its s is at most the query's limit. A query whose own
+/// radius was invalid and went unchecked has a limit of -1.
 struct Reach {
   double limit = 0;                 ///< exact in the cloud's type; may be infinity
   const void* per_query = nullptr;  ///< `[Q]` limits of the cloud's type, used instead if given

@@ -1,0 +1,33 @@
+#include "search/index_state.h"
+
+namespace voxnear::detail {
+
+IndexState::IndexState(Context& context, Cloud cloud, const IndexOptions& options, Device home)
+    : cloud_(std::move(cloud)), options_(options), home_(home) {
+  options_.device = context.device();
+  context.writes(cloud_.points, cloud_.splits.offsets);
+  if (cloud_.points.empty()) return;
+  // The likeliest search has a query for each point, and the radius if one was named.
+  const Workload likely{cloud_.points.rows(), options.radius ? 0 : 1, options.radius};
+  const SearchMethod method = choose_method(cloud_, options_, likely);
+  keep(method, build_searcher(context, method, cloud_, options_));
+}
+
+const Searcher* IndexState::find(SearchMethod method) const {
+  const std::scoped_lock lock(mutex_);
+  return searchers_[static_cast<std::size_t>(method)].get();
+}
+
+SearcherPointer IndexState::build_apart(Context& context, SearchMethod method) const {
+  // A context records its writes when it ends, which must be before another stream sees them.
+  Context own(context.device(), context.stream());
+  return build_searcher(own, method, cloud_, options_);
+}
+
+void IndexState::keep(SearchMethod method, const SearcherPointer& searcher) const {
+  const std::scoped_lock lock(mutex_);
+  SearcherPointer& entry = searchers_[static_cast<std::size_t>(method)];
+  if (!entry) entry = searcher;
+}
+
+}  // namespace voxnear::detail

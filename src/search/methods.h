@@ -1,0 +1,28 @@
+#pragma once
+
+// Which method answers which search.
+
+#include <cstdint>
+#include <optional>
+
+#include "search/searcher.h"
+#include "voxnear/neighbor_index.h"
+
+namespace voxnear::detail {
+
+/// What the choice of method may know about a search.
+struct Workload {
+  std::int64_t queries = 0;
+  std::int64_t k = 0;            ///< 0 for radius and count
+  std::optional<double> radius;  ///< if there is one for all queries
+};
+
+/// A method other than `automatic` that applies to this search. `options.device` is set.
+SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
+                           const Workload& workload);
+
+/// Builds the structure of a method that `choose_method` gave. Never waits.
+SearcherPointer build_searcher(Context& context, SearchMethod method, const Cloud& cloud,
+                               const IndexOptions& options);
+
+}  // namespace voxnear::detail

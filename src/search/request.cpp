@@ -1,0 +1,185 @@
+#include "search/request.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/checks.h"
+#include "core/text.h"
+#include "search/reach.h"
+
+namespace voxnear::detail {
+namespace {
+
+void check_queries(const AnyView& queries, const AnyView& points) {
+  check_shape(queries, "queries", {kAnyExtent, points.shape()[1]});
+  if (queries.dtype() != points.dtype()) {
+    throw TypeError(
+        text("queries must be ", points.dtype(), " like the points, but is ", queries.dtype()));
+  }
+  check_row_count(queries, "queries");
+}
+
+void check_options(const SearchOptions& options) {
+  if (options.index_dtype != DType::int32 && options.index_dtype != DType::int64) {
+    throw TypeError(text("index_dtype must be int32 or int64, but is ", options.index_dtype));
+  }
+  if (options.scratch_bytes) check_positive(*options.scratch_bytes, "scratch_bytes");
+}
+
+/// Works where the radii are, which must be the context's device.
+AnyArray checked_limits(Context& context, const AnyView& radii, const Cloud& cloud) {
+  const auto first_invalid = context.allocate<std::uint32_t>(1);
+  context.fill_bytes(first_invalid.data(), 0xFF, sizeof(std::uint32_t));
+  AnyArray limits =
+      limits_op(context, radii, cloud.points.dtype(), cloud.metric, first_invalid.data());
+  const std::int64_t position =
+      context.device().is_cpu() ? *first_invalid.data() : context.read(first_invalid.data());
+  if (position >= radii.size()) return limits;
+  const std::string value = visit_dtype<float, double>(
+      radii.dtype(), [&]<class T>(T) { return text(context.read(radii.data_as<T>() + position)); });
+  throw ValueError(text("radius must be 0 or more, but is ", value, " at position ", position));
+}
+
+}  // namespace
+
+void check_radius(double radius) {
+  if (!(radius >= 0)) throw ValueError(text("radius must be 0 or more, but is ", radius));
+}
+
+void check_positive(std::int64_t value, std::string_view name) {
+  if (value < 1) throw ValueError(text(name, " must be at least 1, but is ", value));
+}
+
+void check_row_count(const AnyView& points, std::string_view name) {
+  constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
+  if (points.rows() > kMost) {
+    throw ValueError(text(name, " may have at most ", kMost, " rows, but has ", points.rows()));
+  }
+}
+
+void check_no_outputs(const SearchOutputs& out) {
+  if (out.indices || out.distances || out.counts) {
+    throw ValueError("out cannot be given to a radius search, whose size is not known beforehand");
+  }
+}
+
+Request::Request(Context& context, const IndexState& index, const QueryPoints& queries,
+                 const RowSplits& row_splits, const SearchOptions& options)
+    : index(&index),
+      self(!queries),
+      exclude_offset(options.exclude_self ? 0 : -1),
+      scratch_bytes(options.scratch_bytes),
+      check(options.check),
+      format{options.return_distances, options.index_dtype == DType::int64,
+             index.cloud().metric == Metric::l2 && !options.squared, options.sort},
+      destination(queries ? queries->device() : index.home()) {
+  const Cloud& cloud = index.cloud();
+  check_options(options);
+  context.reads(cloud.points, cloud.splits.offsets);
+  if (self) {
+    if (row_splits) {
+      throw ValueError("row_splits needs queries: the points are searched with their own splits");
+    }
+    points = cloud.points;
+    splits = cloud.splits;
+    return;
+  }
+  if (options.exclude_self) {
+    throw ValueError("exclude_self needs a search of the points themselves, but queries are given");
+  }
+  check_queries(*queries, cloud.points);
+  splits = prepare_splits(context, row_splits, queries->rows(), "row_splits", check);
+  if (splits.members != cloud.splits.members) {
+    throw ValueError(text("row_splits must describe as many members as the index has, ",
+                          cloud.splits.members, ", but describes ", splits.members));
+  }
+  points = context.input(*queries);
+}
+
+void Request::set_radius(Context& context, const Radius& given) {
+  if (const double* one = std::get_if<double>(&given)) {
+    check_radius(*one);
+    radius = *one;
+    return;
+  }
+  const auto& radii = std::get<AnyView>(given);
+  const Cloud& cloud = index->cloud();
+  check_shape(radii, "radius", {rows()});
+  check_dtype(radii, "radius", {DType::float32, DType::float64});
+  if (radii.device().is_cpu() && !context.device().is_cpu()) {
+    Context host(Device::cpu(), {});
+    limits = context.input(checked_limits(host, radii, cloud));
+    return;
+  }
+  if (radii.dtype() == DType::float64) context.require_float64("a float64 array of radii");
+  const AnyArray here = context.input(radii);
+  limits = check || context.device().is_cpu()
+               ? checked_limits(context, here, cloud)
+               : limits_op(context, here, cloud.points.dtype(), cloud.metric, nullptr);
+}
+
+Request Request::slice(Context& context, std::int64_t begin, std::int64_t end) const {
+  Request part = *this;
+  part.points = points.slice(begin, end);
+  if (limits) part.limits = limits->slice(begin, end);
+  part.self = self && part.rows() == rows();
+  if (exclude_offset >= 0) part.exclude_offset += begin;
+  part.splits.rows = part.rows();
+  for (std::int64_t& offset : part.splits.host) offset = std::clamp(offset, begin, end) - begin;
+  if (splits.members != 1) part.splits.offsets = context.upload<std::int64_t>(part.splits.host);
+  return part;
+}
+
+bool Request::has_no_pairs() const { return rows() == 0 || index->cloud().points.empty(); }
+
+Queries Request::queries() const {
+  Queries queries{points, splits.view(), self, exclude_offset};
+  if (scratch_bytes) queries.scratch_bytes = *scratch_bytes;
+  return queries;
+}
+
+std::optional<Reach> Request::reach() const {
+  if (limits) return Reach{0, limits->data()};
+  if (radius) return Reach{limit_of(*radius, points.dtype(), index->cloud().metric)};
+  return std::nullopt;
+}
+
+void Request::nearest(Context& context, std::int64_t k, const NeighborOutput& output,
+                      std::int64_t* counts) const {
+  if (has_no_pairs()) {
+    pad_op(context, output, points.dtype(), rows() * k);
+    if (counts != nullptr) count(context, counts);
+    return;
+  }
+  index->with_searcher(context, {rows(), k, radius}, [&](const Searcher& searcher) {
+    searcher.nearest(context, queries(), k, reach(), output, counts);
+  });
+}
+
+void Request::count(Context& context, std::int64_t* counts) const {
+  if (has_no_pairs()) {
+    context.fill_bytes(counts, 0, rows() * sizeof(std::int64_t));
+    return;
+  }
+  index->with_searcher(context, {rows(), 0, radius}, [&](const Searcher& searcher) {
+    searcher.count(context, queries(), *reach(), counts);
+  });
+}
+
+RadiusResult Request::within(Context& context) const {
+  Pairs pairs;
+  if (has_no_pairs()) {
+    pairs = {context.allocate(format.wide_indices ? DType::int64 : DType::int32, 0),
+             context.allocate(points.dtype(), 0), context.allocate<std::int64_t>(rows() + 1)};
+    context.zero(pairs.row_splits);
+  } else {
+    index->with_searcher(context, {rows(), 0, radius}, [&](const Searcher& searcher) {
+      pairs = searcher.within(context, queries(), *reach(), format);
+    });
+  }
+  return {context.deliver(pairs.indices, destination),
+          format.distances ? context.deliver(pairs.distances, destination) : AnyArray(),
+          context.deliver(pairs.row_splits, destination).as<std::int64_t>()};
+}
+
+}  // namespace voxnear::detail

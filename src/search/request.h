@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "search/index_state.h"
+
+namespace voxnear::detail {
+
+/// Throws unless a radius is zero or more.
+void check_radius(double radius);
+
+/// Throws unless the argument `name` is at least 1.
+void check_positive(std::int64_t value, std::string_view name);
+
+/// Throws unless the argument `name` has few enough rows for int32 indices.
+void check_row_count(const AnyView& points, std::string_view name);
+
+/// Throws if any output is given to a search whose size is not known beforehand.
+void check_no_outputs(const SearchOutputs& out);
+
+/// One search's arguments, checked and on the index's device.
+struct Request {
+  Request(Context& context, const IndexState& index, const QueryPoints& queries,
+          const RowSplits& row_splits, const SearchOptions& options);
+
+  /// Limits the search to a radius.
+  void set_radius(Context& context, const Radius& given);
+
+  /// Queries `begin` up to `end` alone. The splits must have been checked.
+  [[nodiscard]] Request slice(Context& context, std::int64_t begin, std::int64_t end) const;
+
+  [[nodiscard]] std::int64_t rows() const { return points.rows(); }
+
+  // These do what a Searcher's do, with no points or no queries too.
+  void nearest(Context& context, std::int64_t k, const NeighborOutput& output,
+               std::int64_t* counts) const;
+  void count(Context& context, std::int64_t* counts) const;
+  /// Its results are in the memory of `destination`.
+  [[nodiscard]] RadiusResult within(Context& context) const;
+
+  const IndexState* index;
+  AnyArray points;
+  Splits splits;
+  bool self;
+  std::int64_t exclude_offset;
+  std::optional<std::int64_t> scratch_bytes;
+  bool check;
+  PairFormat format;
+  Device destination;
+
+  std::optional<double> radius;    ///< if there is one for all queries
+  std::optional<AnyArray> limits;  ///< if there is one for each
+
+ private:
+  [[nodiscard]] bool has_no_pairs() const;
+  [[nodiscard]] Queries queries() const;
+  [[nodiscard]] std::optional<Reach> reach() const;
+};
+
+}  // namespace voxnear::detail
