@@ -4,8 +4,10 @@
 
 #include "voxnear/array.h"
 #include "voxnear/device.h"
+#include "voxnear/downsample.h"
 #include "voxnear/error.h"
 #include "voxnear/grid_batch.h"
+#include "voxnear/hash_map.h"
 #include "voxnear/memory.h"
 #include "voxnear/neighbor_index.h"
 #include "voxnear/stream.h"

@@ -11,14 +11,21 @@ from voxnear._device import (
     release_memory,
     set_num_threads,
 )
+from voxnear._downsample import Downsampled, voxel_downsample
+from voxnear._hash import HashItems, HashMap, HashSet, Insertion
 from voxnear._readers import Mesh, read_mesh, read_points
 from voxnear._search import HybridResult, KnnResult, NeighborIndex, RadiusChunk, RadiusResult
 
 __all__ = [
     "DeviceArray",
     "DeviceError",
+    "Downsampled",
     "FormatError",
+    "HashItems",
+    "HashMap",
+    "HashSet",
     "HybridResult",
+    "Insertion",
     "KnnResult",
     "Mesh",
     "NeighborIndex",
@@ -33,4 +40,5 @@ __all__ = [
     "read_points",
     "release_memory",
     "set_num_threads",
+    "voxel_downsample",
 ]

@@ -1,0 +1,11 @@
+add_executable(bench_hash tables.cpp)
+target_link_libraries(bench_hash PRIVATE benchmark_support)
+
+find_package(Boost 1.81 QUIET CONFIG)
+if(Boost_FOUND)
+  target_sources(bench_hash PRIVATE boost.cpp)
+  target_link_libraries(bench_hash PRIVATE Boost::headers)
+  set_source_files_properties(boost.cpp PROPERTIES COMPILE_OPTIONS "${VOXNEAR_PEER_FLAGS}")
+else()
+  message(STATUS "voxnear: no Boost 1.81, so bench_hash leaves out boost::unordered_flat_map")
+endif()

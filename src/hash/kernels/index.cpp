@@ -1,0 +1,157 @@
+// The steps on a table's index of entries. Where an entry lies depends on races between threads,
+// but no result does: every contest is settled by the lowest row.
+
+#include "backend/executor.h"
+#include "hash/ops.h"
+#include "hash/probing.h"
+
+namespace voxnear::detail::hash {
+namespace {
+
+constexpr auto kErased = static_cast<std::uint32_t>(HashEntry::kErased);
+
+template <class Keys>
+void find_rows(Executor& executor, const IndexRef& index, const Keys& keys, const FindOutput& out) {
+  const auto table = typed_index<typename Keys::Key>(index);
+  for_each_probe(executor, "find", index, keys,
+                 [=] VOXNEAR_DEVICE(std::int64_t row, const Probe& probe) {
+                   const auto match = table.locate(keys[row], keys.dim(), probe.digest, probe.home);
+                   out.slots[row] = match.slot;
+                   if (out.positions != nullptr) out.positions[row] = match.position;
+                   if (out.missing != nullptr) out.missing[row] = match.slot < 0;
+                 });
+}
+
+void find(Context& context, const IndexRef& index, const AnyView& keys, const FindOutput& out) {
+  Executor executor(context);
+  visit_keys(keys, [&](const auto& rows) { find_rows(executor, index, rows, out); });
+}
+
+/// Takes the entry if it is empty, and returns its head from before.
+VOXNEAR_DEVICE inline std::uint64_t take_if_empty(HashEntry& entry, std::uint64_t head,
+                                                  std::uint64_t tail) {
+  std::uint64_t seen = atomic_load(&entry.head);
+  if (seen == kEmptyHead) seen = atomic_cas(&entry.head, kEmptyHead, head);
+  if (seen == kEmptyHead) entry.tail = tail;
+  return seen;
+}
+
+// A claimed entry names a row, as the slot `end + row`. Its tail may not be written yet, so rivals
+// compare with that row's key instead, and nobody waits. Entries only ever fill, and equal keys
+// visit them in the same order, so they meet in one. Each meeting strikes out the higher row, which
+// leaves the first. If all keys turn out to be new, the slots are already right.
+template <class Keys>
+VOXNEAR_DEVICE inline std::int32_t claim_row(const IndexRef& index, const Keys& keys,
+                                             std::int64_t row, const Probe& probe, bool* fresh) {
+  using Key = typename Keys::Key;
+  const HashIndex<Key> table{index.entries, static_cast<const Key*>(index.keys), index.count};
+  const std::uint64_t mine = head_of(probe.digest.tag, index.end + static_cast<std::uint32_t>(row));
+  for (std::uint32_t at = probe.home;; at = next_position(at, probe.home, index.count)) {
+    HashEntry& entry = index.entries[at];
+    std::uint64_t seen = take_if_empty(entry, mine, probe.digest.tail);
+    if (seen == kEmptyHead) return static_cast<std::int32_t>(~at);
+    const auto slot = static_cast<std::uint32_t>(seen);
+    if (seen >> 32 != probe.digest.tag || slot == kErased) continue;
+    if (slot < index.end) {
+      if (!table.holds(entry, keys[row], keys.dim(), probe.digest)) continue;
+      fresh[row] = false;
+      return static_cast<std::int32_t>(slot);
+    }
+    if (!same_key(keys[slot - index.end], keys[row], keys.dim())) continue;
+    if (seen > mine) seen = atomic_min(&entry.head, mine);
+    fresh[static_cast<std::uint32_t>(seen > mine ? seen : mine) - index.end] = false;
+    return static_cast<std::int32_t>(~at);
+  }
+}
+
+template <class Keys>
+void claim_rows(Executor& executor, const IndexRef& index, const Keys& keys, const Claims& claims) {
+  for_each_probe(executor, "claim", index, keys,
+                 [=] VOXNEAR_DEVICE(std::int64_t row, const Probe& probe) {
+                   if (!claims.fresh[row]) return;
+                   claims.slots[row] = claim_row(index, keys, row, probe, claims.fresh);
+                 });
+}
+
+void claim(Context& context, const IndexRef& index, const AnyView& keys, const Claims& claims) {
+  Executor executor(context);
+  visit_keys(keys, [&](const auto& rows) { claim_rows(executor, index, rows, claims); });
+}
+
+void withdraw(Context& context, const IndexRef& index, const Claims& claims) {
+  Executor(context).for_each("withdraw", claims.rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
+    if (claims.fresh[row]) index.entries[~claims.slots[row]].head = kEmptyHead;
+  });
+}
+
+void commit(Context& context, const IndexRef& index, const Claims& claims,
+            const std::int32_t* ranks, const std::int32_t* chosen) {
+  Executor executor(context);
+  executor.for_each("commit", claims.rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
+    if (ranks != nullptr && !claims.fresh[row]) return;
+    const auto rank = static_cast<std::uint32_t>(ranks != nullptr ? ranks[row] : row);
+    const std::uint32_t slot = chosen != nullptr ? chosen[rank] : index.end + rank;
+    if (slot != index.end + row) {
+      std::uint64_t& head = index.entries[~claims.slots[row]].head;
+      head = with_slot(head, slot);
+    }
+    claims.slots[row] = static_cast<std::int32_t>(slot);
+  });
+  if (ranks == nullptr) return;
+  executor.for_each("resolve duplicates", claims.rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
+    const std::int32_t claimed = claims.slots[row];
+    if (claimed < 0) claims.slots[row] = index.entries[~claimed].slot();
+  });
+}
+
+// Rows bid in their key's entry, in place of its slot, so that no scratch has the table's size.
+// Every bid is above every slot, and the first row's is the highest.
+VOXNEAR_DEVICE inline std::uint32_t bid_of(std::int64_t row) {
+  return kErased - 1 - static_cast<std::uint32_t>(row);
+}
+
+void elect(Context& context, const IndexRef& index, const FindOutput& found, std::int64_t rows,
+           bool* first, std::uint64_t* live) {
+  Executor executor(context);
+  executor.for_each("bid", rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
+    if (found.slots[row] < 0) return;
+    std::uint64_t* head = &index.entries[found.positions[row]].head;
+    const std::uint64_t seen = atomic_load(head);
+    const std::uint64_t bid = with_slot(seen, bid_of(row));
+    if (bid > seen) atomic_max(head, bid);
+  });
+  executor.for_each("settle bids", rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
+    const std::int32_t slot = found.slots[row];
+    first[row] = false;
+    if (slot < 0) return;
+    std::uint64_t* head = &index.entries[found.positions[row]].head;
+    const std::uint64_t seen = atomic_load(head);
+    if (static_cast<std::uint32_t>(seen) != bid_of(row)) return;
+    first[row] = true;
+    atomic_exchange(head, with_slot(seen, live != nullptr ? kErased : slot));
+    if (live != nullptr) atomic_and(live + slot / 64, ~(std::uint64_t{1} << slot % 64));
+  });
+}
+
+// Homes rise with the hash at any size of index, so this reads and writes almost in order.
+void rehash(Context& context, const IndexRef& from, const IndexRef& to) {
+  Executor(context).for_each("rehash", from.count, [=] VOXNEAR_DEVICE(std::int64_t i) {
+    const HashEntry entry = from.entries[i];
+    if (entry.slot() < 0) return;
+    const std::uint32_t home = home_of({entry.tail, entry.tag()}, to.count);
+    std::uint32_t at = home;
+    while (take_if_empty(to.entries[at], entry.head, entry.tail) != kEmptyHead) {
+      at = next_position(at, home, to.count);
+    }
+  });
+}
+
+const Implements find_registration(find_op, find);
+const Implements claim_registration(claim_op, claim);
+const Implements withdraw_registration(withdraw_op, withdraw);
+const Implements commit_registration(commit_op, commit);
+const Implements elect_registration(elect_op, elect);
+const Implements rehash_registration(rehash_op, rehash);
+
+}  // namespace
+}  // namespace voxnear::detail::hash
