@@ -91,7 +91,7 @@ void for_each_probe(Executor& executor, const char* name, const IndexRef& index,
     constexpr std::int64_t kAhead = 32;   // about as many misses as a core keeps in flight
     constexpr std::int64_t kTile = 1024;  // long enough that filling the pipeline costs little
     executor.for_each_block<32, Probe[kAhead]>(
-        name, (keys.rows + kTile - 1) / kTile, [=](const Block& block, Probe* ring) {
+        name, (keys.rows + kTile - 1) / kTile, [=](const auto& block, Probe* ring) {
           const std::int64_t begin = block.index() * kTile;
           const std::int64_t end = minimum(keys.rows, begin + kTile);
           for (std::int64_t row = begin; row < end + kAhead; ++row) {
