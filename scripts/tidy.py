@@ -12,6 +12,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+COMMON = [
+    *("-std=c++20", f"-I{ROOT}/include", f"-I{ROOT}/src", f"-I{ROOT}/tests"),
+    "-DHWY_COMPILE_ONLY_STATIC",  # Highway's other targets are the same source again
+    "-Wno-deprecated-declarations",  # clang reports those inside libstdc++ 12 and SYCL
+]
 
 
 def built_flags(build: Path) -> dict[Path, list[str]]:
@@ -71,8 +76,7 @@ def main() -> int:
         if flags is None:
             print(f"{source.relative_to(ROOT)}: not part of this build, so not checked")
             return True
-        common = ["-std=c++20", f"-I{ROOT}/include", f"-I{ROOT}/src", "-DHWY_COMPILE_ONLY_STATIC"]
-        command = ["clang-tidy-22", "--quiet", str(source), "--", *common, *flags]
+        command = ["clang-tidy-22", "--quiet", str(source), "--", *COMMON, *flags]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)

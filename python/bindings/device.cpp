@@ -1,7 +1,5 @@
 // Devices, streams and counters.
 
-#include <nanobind/operators.h>
-
 #include "binding.h"
 #include "core/counters.h"
 #include "voxnear/memory.h"
@@ -32,9 +30,10 @@ void bind(nb::module_& module) {
       .def_prop_ro("is_cpu", &Device::is_cpu)
       .def_prop_ro("is_cuda", [](Device device) { return device.kind == DeviceKind::cuda; })
       .def_ro("index", &Device::index)
-      .def(nb::self == nb::self,
-           nb::sig(
-               "def __eq__(self, other: object, /) -> bool"))  // NOLINT(misc-redundant-expression)
+      .def("__eq__",
+           [](Device a, nb::handle b) {
+             return nb::isinstance<Device>(b) && a == nb::cast<Device>(b);
+           })
       .def("__hash__",
            [](Device device) { return 3 * device.index + static_cast<int>(device.kind); });
 

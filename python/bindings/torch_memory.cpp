@@ -53,8 +53,7 @@ class TorchMemory final : public MemoryResource {
     try {
       if (block.stream.impl() != stream.impl()) block.stream.wait(stream.record());
       drop_(block.tensor);
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): the device is lost, and the block with it.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the device is lost.
     }
   }
 

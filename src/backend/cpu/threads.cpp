@@ -8,9 +8,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <map>
 
 #include "core/fork_safe_mutex.h"
+#include "core/interrupt.h"
 #include "core/text.h"
 #include "voxnear/device.h"
 #include "voxnear/error.h"
@@ -36,6 +38,39 @@ tbb::task_arena& arena_of(int threads) {
   return arenas.try_emplace(threads, threads).first->second;
 }
 
+// Hands a loop out in pieces that take a few milliseconds each, so that the calling thread, which
+// alone can poll for an interrupt, stays in the loop until its end and the others soon notice.
+class InterruptibleLoop {
+ public:
+  InterruptibleLoop(std::int64_t count, std::int64_t grain, int threads)
+      : count_(count), grain_(grain), threads_(threads) {}
+
+  void work(detail::RangeBody body, const void* closure) try {
+    using Clock = std::chrono::steady_clock;
+    for (std::int64_t grains = 1;;) {
+      // Pieces shrink toward the end, so that the threads finish together.
+      const std::int64_t fair_share = (count_ - next_) / grain_ / (2 * threads_);
+      const std::int64_t size = std::clamp<std::int64_t>(fair_share, 1, grains) * grain_;
+      const std::int64_t begin = next_.fetch_add(size);
+      if (begin >= count_) return;
+      const Clock::time_point start = Clock::now();
+      body(closure, begin, std::min(count_, begin + size));
+      const bool quick = Clock::now() - start < std::chrono::milliseconds(2);
+      grains = quick ? 4 * size / grain_ : std::max<std::int64_t>(1, size / grain_ / 2);
+      detail::InterruptScope::check();
+    }
+  } catch (...) {
+    next_ = count_;
+    throw;
+  }
+
+ private:
+  std::int64_t count_;
+  std::int64_t grain_;
+  int threads_;
+  std::atomic<std::int64_t> next_{0};
+};
+
 }  // namespace
 
 void set_num_threads(int count) {
@@ -55,14 +90,21 @@ int get_num_threads() {
 void detail::run_ranges(std::int64_t count, std::int64_t grain, RangeBody body,
                         const void* closure) {
   const int threads = get_num_threads();
+  const bool interruptible = InterruptScope::active();
+  InterruptibleLoop loop(count, grain, threads);
   if (threads == 1) {
-    body(closure, 0, count);
+    interruptible ? loop.work(body, closure) : body(closure, 0, count);
     return;
   }
   workers_started = true;
+  const std::int64_t grains = (count + grain - 1) / grain;
   arena_of(threads).execute([&] {
-    const tbb::blocked_range<std::int64_t> grains(0, (count + grain - 1) / grain);
-    tbb::parallel_for(grains, [&](const auto& range) {
+    if (interruptible) {
+      const auto workers = static_cast<int>(std::min<std::int64_t>(threads, grains));
+      tbb::parallel_for(0, workers, [&](int /*worker*/) { loop.work(body, closure); });
+      return;
+    }
+    tbb::parallel_for(tbb::blocked_range<std::int64_t>(0, grains), [&](const auto& range) {
       body(closure, range.begin() * grain, std::min(count, range.end() * grain));
     });
   });

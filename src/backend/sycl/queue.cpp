@@ -83,13 +83,13 @@ SyclStream::SyclStream(int index, ::sycl::queue queue)
 // Library calls that are still running pass to a shared list, so that dropping a stream never
 // waits.
 SyclStream::~SyclStream() {
-  static auto& mutex = *new std::mutex();
-  static auto& orphans = *new std::deque<Unfinished>();
-  const std::scoped_lock lock(mutex);
-  std::ranges::move(unfinished_, std::back_inserter(orphans));
   try {
+    static auto& mutex = *new std::mutex();
+    static auto& orphans = *new std::deque<Unfinished>();
+    const std::scoped_lock lock(mutex);
+    std::ranges::move(unfinished_, std::back_inserter(orphans));
     forget_finished(orphans);
-  } catch (const ::sycl::exception&) {  // NOLINT(bugprone-empty-catch): they stay on the list.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): they stay on the list.
   }
 }
 
