@@ -2,6 +2,7 @@
 // small search.
 
 #include "binding.h"
+#include "interrupt.h"
 #include "voxnear/neighbor_index.h"
 
 namespace voxnear::python {
@@ -78,7 +79,7 @@ auto next_chunk(RadiusChunks& chunks, const Stream& stream) {
 }
 
 void bind(nb::module_& module) {
-  nb::class_<RadiusChunks>(module, "RadiusChunks").def("next", next_chunk, WithoutGil());
+  nb::class_<RadiusChunks>(module, "RadiusChunks").def("next", next_chunk, Interruptible());
 
   nb::class_<NeighborIndex>(module, "NeighborIndex")
       .def_static(
@@ -90,12 +91,12 @@ void bind(nb::module_& module) {
                                   radius, device, check},
                                  stream);
           },
-          WithoutGil())
-      .def("knn", knn, WithoutGil())
-      .def("hybrid", hybrid, WithoutGil())
-      .def("count", count, WithoutGil())
-      .def("radius", within, WithoutGil())
-      .def("radius_chunks", chunks, WithoutGil())
+          Interruptible())
+      .def("knn", knn, Interruptible())
+      .def("hybrid", hybrid, Interruptible())
+      .def("count", count, Interruptible())
+      .def("radius", within, Interruptible())
+      .def("radius_chunks", chunks, Interruptible())
       .def("row_splits", &NeighborIndex::row_splits, WithoutGil())
       .def_prop_ro("points", &NeighborIndex::points)
       .def_prop_ro("num_members", &NeighborIndex::num_members);
