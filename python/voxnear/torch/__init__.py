@@ -1,0 +1,143 @@
+"""Neighbour search as PyTorch operators, for autograd, `torch.compile` and CUDA graphs.
+
+Each function builds an index and searches it. To search one cloud many times, keep a
+`voxnear.NeighborIndex`, which takes tensors too.
+
+A batch is given as `row_splits`, or as PyTorch Geometric's sorted `batch` vector. Checking either
+on a GPU costs a wait; `check=False` skips it, and a `batch` vector then needs `batch_size`.
+Indices are int64. Distances are differentiable in the points and the queries.
+"""
+
+import torch
+from torch import Tensor
+
+from voxnear._arguments import choice, integer, number
+from voxnear._search import HybridResult, KnnResult, RadiusResult
+from voxnear.torch import _operators
+
+__all__ = ["hybrid", "knn", "knn_graph", "radius", "radius_graph"]
+
+
+def _size(value: int, name: str) -> int:
+    return value if isinstance(value, torch.SymInt) else integer(value, name)
+
+
+def _reach(radius: float | Tensor) -> tuple[float, Tensor | None]:
+    if isinstance(radius, Tensor):
+        return 0.0, radius.detach()
+    return (radius if isinstance(radius, float) else number(radius, "radius")), None
+
+
+def knn(
+    points: Tensor,
+    queries: Tensor | None,
+    k: int,
+    *,
+    row_splits: Tensor | None = None,
+    query_row_splits: Tensor | None = None,
+    batch: Tensor | None = None,
+    query_batch: Tensor | None = None,
+    batch_size: int | None = None,
+    metric: str = "l2",
+    squared: bool = False,
+    exclude_self: bool = False,
+    check: bool = True,
+) -> KnnResult:
+    """The k nearest points to each query. `queries=None` searches the points themselves."""
+    members = (row_splits, query_row_splits, batch, query_batch, batch_size, check)
+    options = (metric, squared, exclude_self)
+    distances, indices = _operators.knn(points, queries, *options, *members, _size(k, "k"))
+    return KnnResult(indices, distances)
+
+
+def radius(
+    points: Tensor,
+    queries: Tensor | None,
+    radius: float | Tensor,
+    *,
+    row_splits: Tensor | None = None,
+    query_row_splits: Tensor | None = None,
+    batch: Tensor | None = None,
+    query_batch: Tensor | None = None,
+    batch_size: int | None = None,
+    metric: str = "l2",
+    squared: bool = False,
+    exclude_self: bool = False,
+    check: bool = True,
+) -> RadiusResult:
+    """All points within `radius`, one number or one for each query, from near to far."""
+    members = (row_splits, query_row_splits, batch, query_batch, batch_size, check)
+    options = (metric, squared, exclude_self)
+    distances, indices, splits = _operators.radius(
+        points, queries, *options, *members, *_reach(radius)
+    )
+    return RadiusResult(indices, distances, splits)
+
+
+def hybrid(
+    points: Tensor,
+    queries: Tensor | None,
+    radius: float | Tensor,
+    k: int,
+    *,
+    row_splits: Tensor | None = None,
+    query_row_splits: Tensor | None = None,
+    batch: Tensor | None = None,
+    query_batch: Tensor | None = None,
+    batch_size: int | None = None,
+    metric: str = "l2",
+    squared: bool = False,
+    exclude_self: bool = False,
+    check: bool = True,
+) -> HybridResult:
+    """The k nearest points within `radius` of each query."""
+    members = (row_splits, query_row_splits, batch, query_batch, batch_size, check)
+    options = (metric, squared, exclude_self)
+    limits = (*_reach(radius), _size(k, "k"))
+    distances, indices, counts = _operators.hybrid(points, queries, *options, *members, *limits)
+    return HybridResult(indices, distances, counts)
+
+
+def _to_target(flow: str) -> bool:
+    return choice(flow, "flow", ("source_to_target", "target_to_source")) == "source_to_target"
+
+
+def knn_graph(
+    x: Tensor,
+    k: int,
+    batch: Tensor | None = None,
+    loop: bool = False,
+    flow: str = "source_to_target",
+    *,
+    row_splits: Tensor | None = None,
+    batch_size: int | None = None,
+    metric: str = "l2",
+) -> Tensor:
+    """PyTorch Geometric's `[2, E]` `edge_index`, with an edge to each point from its k nearest."""
+    members = (row_splits, batch, batch_size)
+    edges: Tensor = _operators.knn_graph(
+        x.detach(), metric, loop, _to_target(flow), *members, _size(k, "k")
+    )
+    return edges
+
+
+def radius_graph(
+    x: Tensor,
+    r: float,
+    batch: Tensor | None = None,
+    loop: bool = False,
+    max_num_neighbors: int | None = None,
+    flow: str = "source_to_target",
+    *,
+    row_splits: Tensor | None = None,
+    batch_size: int | None = None,
+    metric: str = "l2",
+) -> Tensor:
+    """An `edge_index` with an edge to each point from all within `r`, or from the nearest
+    `max_num_neighbors` of those."""
+    members = (row_splits, batch, batch_size)
+    most = None if max_num_neighbors is None else _size(max_num_neighbors, "max_num_neighbors")
+    edges: Tensor = _operators.radius_graph(
+        x.detach(), metric, loop, _to_target(flow), *members, number(r, "r"), most
+    )
+    return edges
