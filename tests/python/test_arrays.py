@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -148,3 +149,11 @@ def test_cupy_in_and_out(cuda):
             result = copy_on(view)
             assert isinstance(result, cupy.ndarray)
             assert cupy.array_equal(result, view)
+
+
+def test_a_sycl_queue_is_handed_over_as_pytorch_does(sycl):
+    owner = voxnear.Stream(sycl, in_order=False)
+    foreign = SimpleNamespace(sycl_queue=owner.handle)  # all that we read of a torch.xpu.Stream
+    with Call.build(np.zeros(1), sycl, foreign) as call:
+        assert call.stream.device.name == sycl
+    np.testing.assert_array_equal(copy_on(np.arange(9), sycl, foreign), np.arange(9))
