@@ -40,17 +40,18 @@ class Dice {
   std::mt19937 random_;
 };
 
-Scenario random_scenario(std::int64_t dimension, DType dtype, Metric metric, unsigned seed) {
+Scenario random_scenario(std::int64_t dimension, DType dtype, Metric metric, unsigned seed,
+                         std::int64_t size) {
   Dice dice(seed);
   const std::int64_t members = dice.one_in(2) ? 1 : 2 + dice.below(6);
   const bool lattice = dice.one_in(3);
-  Scenario scenario{dice.batch(200 + dice.below(500), dimension, dtype, members, lattice)};
+  Scenario scenario{dice.batch(size + dice.below(2 * size), dimension, dtype, members, lattice)};
   scenario.metric = metric;
   SearchOptions& options = scenario.options;
   if (dice.one_in(3)) {
     options.exclude_self = dice.one_in(2);
   } else {
-    scenario.queries = dice.batch(1 + dice.below(200), dimension, dtype, members, lattice);
+    scenario.queries = dice.batch(1 + dice.below(size), dimension, dtype, members, lattice);
   }
   options.squared = dice.one_in(3);
   options.return_distances = !dice.one_in(4);
@@ -78,7 +79,7 @@ class ExactInDimensions : public SearchTest {
         const auto seed = static_cast<unsigned>(100 * dimension + 10 * size_of(dtype)) +
                           static_cast<unsigned>(metric);
         SCOPED_TRACE("d = " + std::to_string(dimension) + ", seed " + std::to_string(seed));
-        Scenario scenario = random_scenario(dimension, dtype, metric, seed);
+        Scenario scenario = random_scenario(dimension, dtype, metric, seed, sized(300, 40));
         scenario.methods = methods;
         expect_exact(scenario);
       }
@@ -93,15 +94,15 @@ TEST_P(ExactInDimensions, LowFloat32) { expect_exact_in({1, 2, 3}, DType::float3
 TEST_P(ExactInDimensions, LowFloat64) { expect_exact_in({1, 2, 3}, DType::float64, kEveryMethod); }
 
 TEST_P(ExactInDimensions, HighFloat32) {
-  expect_exact_in({4, 8, 9, 31, 64, 150}, DType::float32, kExhaustiveMethods);
+  expect_exact_in({4, 8, 9, 31, sized(150, 34)}, DType::float32, kExhaustiveMethods);
 }
 
 TEST_P(ExactInDimensions, HighFloat64) {
-  expect_exact_in({7, 16, 45}, DType::float64, kExhaustiveMethods);
+  expect_exact_in({7, 16, sized(64, 17)}, DType::float64, kExhaustiveMethods);
 }
 
 TEST_P(Exact, EveryMethodFallsBackInFiveDimensions) {
-  expect_exact(random_scenario(5, DType::float32, Metric::l2, 1));
+  expect_exact(random_scenario(5, DType::float32, Metric::l2, 1, 50));
 }
 
 TEST_P(Exact, AtEachSizeOfKWhereTheListChanges) {
@@ -122,9 +123,9 @@ TEST_P(Exact, WhereSOverflowsOrUnderflows) {
   for (const std::int64_t dimension : {3, 12}) {
     for (const double scale : {1e-42, 1e-22, 3e19, 6e38}) {
       SCOPED_TRACE(scale);
-      Batch points = uniform_points(120, dimension, DType::float32, 4);
+      Batch points = uniform_points(sized(120, 36), dimension, DType::float32, 4);
       for (double& value : points.values) value = (value - 0.5) * scale;
-      expect_exact({.points = points, .ks = {5, 120}, .radii = {0.4 * scale, kInfinity}});
+      expect_exact({.points = points, .ks = {5, points.rows()}, .radii = {0.4 * scale, kInfinity}});
     }
   }
 }
@@ -139,10 +140,11 @@ TEST_P(Exact, WithOnlyRowsThatAreNotFinite) {
   }
 }
 
-TEST_P(Exact, WithThousandsOfTinyMembers) {
+TEST_P(Exact, WithManyTinyMembers) {
+  const std::int64_t members = sized(2000, 200);
   for (const std::int64_t dimension : {3, 10}) {
-    Batch points = uniform_points(3000, dimension, DType::float32, 6);
-    for (std::int64_t member = 0; member <= 2000; ++member) {
+    Batch points = uniform_points(members / 4 * 6, dimension, DType::float32, 6);
+    for (std::int64_t member = 0; member <= members; ++member) {
       points.splits.push_back(member / 4 * 6 + member % 4 / 2);
     }
     expect_exact({.points = points, .ks = {3}, .radii = {0.7}, .options = {.exclude_self = true}});

@@ -112,6 +112,10 @@ Batch uniform_points(std::int64_t rows, std::int64_t dimension, DType dtype, uns
   return batch;
 }
 
+const char* name_of(SearchMethod method) {
+  return std::array{"auto", "tree", "grid", "brute", "gemm"}[static_cast<std::size_t>(method)];
+}
+
 std::vector<std::int64_t> integers_of(const AnyArray& array) {
   if (array.dtype() == DType::int64) return array.as<std::int64_t>().to_vector();
   return converted<std::int64_t>(array.as<std::int32_t>().to_vector());
@@ -136,8 +140,7 @@ void SearchTest::expect_exact(const Scenario& scenario) const {
   const AnyArray queries = coordinates(asked);
   const AnyArray radii = to_device(scenario.radius_per_query);
   for (const SearchMethod method : scenario.methods) {
-    constexpr std::array kNames{"auto", "tree", "grid", "brute", "gemm"};
-    SCOPED_TRACE(kNames[static_cast<std::size_t>(method)]);
+    SCOPED_TRACE(name_of(method));
     IndexOptions options{scenario.metric, method};
     if (!scenario.radii.empty()) options.radius = scenario.radii.front();
     const Trial trial{NeighborIndex(points, splits_of(scenario.points), options, watched()),

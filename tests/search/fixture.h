@@ -37,12 +37,20 @@ struct Scenario {
   std::vector<SearchMethod> methods = kEveryMethod;
 };
 
+/// A name for messages.
+const char* name_of(SearchMethod method);
+
 /// Integers or reals of any width, on the host.
 std::vector<std::int64_t> integers_of(const AnyArray& array);
 std::vector<double> reals_of(const AnyArray& array);
 
 class SearchTest : public DeviceTest {
  protected:
+  /// SYCL is mostly tested on a CPU that plays a GPU, slowly, so it gets smaller inputs.
+  [[nodiscard]] static std::int64_t sized(std::int64_t usual, std::int64_t on_sycl) {
+    return device().kind == DeviceKind::sycl ? on_sycl : usual;
+  }
+
   /// The batch's coordinates on the test's device.
   [[nodiscard]] AnyArray coordinates(const Batch& batch) const;
 

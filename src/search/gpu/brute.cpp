@@ -1,164 +1,11 @@
-// Brute force on a GPU: one group of lanes for each query, and one point of a strip in each lane.
+// Brute force on a GPU: every query scans every strip of its member.
 
 #include "search/brute.h"
 
-#include <algorithm>
-#include <bit>
-
-#include "core/checks.h"
-#include "search/distance.h"
-#include "search/exhaustive.h"
-#include "search/gpu/collectors.h"
+#include "search/gpu/strip_scan.h"
 
 namespace voxnear::detail::exhaustive {
 namespace {
-
-static_assert(kStrip == Group::kLanes);
-
-/// s from a finite query to the point whose first coordinate is at `column` in a strip.
-template <Metric kMetric, class T>
-VOXNEAR_DEVICE T strip_separation(const T* query, const T* column, std::int64_t dimension) {
-  if (dimension <= kPartialSums) {
-    T s = 0;
-    VOXNEAR_UNROLL
-    for (int axis = 0; axis < kPartialSums; ++axis) {
-      if (axis < dimension) s = accumulate<kMetric>(s, query[axis] - column[axis * kStrip]);
-    }
-    return s;
-  }
-  T partial[kPartialSums] = {};
-  for (std::int64_t left = dimension; left > 0; left -= kPartialSums) {
-    VOXNEAR_UNROLL
-    for (int j = 0; j < kPartialSums; ++j) {
-      if (j < left) partial[j] = accumulate<kMetric>(partial[j], query[j] - column[j * kStrip]);
-    }
-    query += kPartialSums;
-    column += kPartialSums * kStrip;
-  }
-  return combine_partial_sums<kMetric>(partial);
-}
-
-template <class T>
-struct Scan {
-  /// Offers every point that query q may find.
-  template <class Collector>
-  VOXNEAR_DEVICE void visit(const Group& group, std::int64_t q, Collector& collector) const {
-    const T* query = probes.point(q);
-    bool finite = true;
-    for (std::int64_t axis = group.lane(); axis < probes.dimension; axis += Group::kLanes) {
-      finite &= Real<T>::is_finite(query[axis]);
-    }
-    if (!group.all(finite)) return;
-    const std::int64_t member = probes.splits.member_of(q);
-    const std::int64_t begin = probes.cloud_splits.begin(member);
-    const std::int64_t end = probes.cloud_splits.end(member);
-    const std::int64_t excluded = probes.excluded(q);
-    for (std::int64_t strip = begin / kStrip; strip < strips_for(end); ++strip) {
-      const std::int64_t row = strip * kStrip + group.lane();
-      const T* column = strips + strip * kStrip * probes.dimension + group.lane();
-      const bool valid =
-          row >= begin && row < end && row != excluded && Real<T>::is_finite(*column);
-      collector.offer(group, separation(query, column), static_cast<std::int32_t>(row), valid);
-    }
-  }
-
-  /// The metric is a branch, not a kernel of its own: all lanes take it alike.
-  [[nodiscard]] VOXNEAR_DEVICE T separation(const T* query, const T* column) const {
-    if (metric == Metric::l2) return strip_separation<Metric::l2>(query, column, probes.dimension);
-    if (metric == Metric::l1) return strip_separation<Metric::l1>(query, column, probes.dimension);
-    return strip_separation<Metric::linf>(query, column, probes.dimension);
-  }
-
-  Probes<T> probes;
-  const T* strips;
-  Metric metric;
-};
-
-template <class T>
-void nearest_few(Context& context, const Scan<T>& scan, const Pass& pass) {
-  const int k = static_cast<int>(pass.k);
-  const NeighborOutput output = pass.output;
-  std::int64_t* counts = pass.counts;
-  Executor(context).for_each_group(
-      "brute nearest", pass.queries.points.rows(),
-      [=] VOXNEAR_DEVICE(const Group& group, std::int64_t q) {
-        LaneList<T> list(k, scan.probes.limit(q));
-        scan.visit(group, q, list);
-        const bool found = group.lane() < k && list.mine().row != kNoRow;
-        const int count = popcount(group.ballot(found));
-        if (counts != nullptr && group.lane() == 0) counts[q] = count;
-        if (group.lane() >= k) return;
-        put_neighbor(output, q * k + group.lane(), found ? list.mine().row : -1,
-                     found ? list.mine().s : Real<T>::kInfinity);
-      });
-}
-
-template <class T>
-void nearest_many(Context& context, const Scan<T>& scan, const Pass& pass) {
-  const std::int64_t k = pass.k;
-  const NeighborOutput output = pass.output;
-  std::int64_t* counts = pass.counts;
-  // A sort costs the same up to the next power of two. A pile that holds all points sorts once.
-  const std::int64_t points = scan.probes.cloud_splits.rows;
-  const std::int64_t kept = std::min(k, points);
-  const auto roomy = std::bit_ceil(static_cast<std::uint64_t>(kept + kept / 2 + Group::kLanes));
-  const std::int64_t capacity = std::min<std::int64_t>(roomy, points + Group::kLanes);
-  const std::int64_t queries = pass.queries.points.rows();
-  const std::int64_t tile = std::clamp<std::int64_t>(
-      pass.queries.scratch_bytes / (capacity * (sizeof(T) + sizeof(std::int32_t))), 1, queries);
-  const auto s = context.allocate<T>({tile, capacity});
-  const auto rows = context.allocate<std::int32_t>({tile, capacity});
-  const CandidateRun<T> all{s.data(), rows.data()};
-  for (std::int64_t first = 0; first < queries; first += tile) {
-    Executor(context).for_each_group(
-        "brute nearest, large k", std::min(tile, queries - first),
-        [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
-          const std::int64_t q = first + i;
-          Pile<T> pile({all.s + i * capacity, all.rows + i * capacity}, capacity, kept,
-                       scan.probes.limit(q));
-          scan.visit(group, q, pile);
-          pile.settle(group);
-          const CandidateRun<T>& run = pile.run();
-          if (counts != nullptr && group.lane() == 0) counts[q] = run.size;
-          for (std::int64_t rank = group.lane(); rank < k; rank += Group::kLanes) {
-            const auto entry =
-                rank < run.size ? run.at(rank) : Candidate<T>{Real<T>::kInfinity, -1};
-            put_neighbor(output, q * k + rank, entry.row, entry.s);
-          }
-        });
-  }
-}
-
-template <class T>
-void count_or_list(Context& context, const Scan<T>& scan, const Pass& pass) {
-  const NeighborOutput output = pass.output;
-  const std::int64_t* row_splits = pass.row_splits;
-  std::int64_t* counts = pass.counts;
-  const bool sorted = pass.sorted;
-  // Rows are gathered and sorted in the output itself, where that has the right types.
-  const auto s = context.allocate<T>(output.distances == nullptr ? pass.pairs : 0);
-  const auto rows = context.allocate<std::int32_t>(output.wide_indices ? pass.pairs : 0);
-  const CandidateRun<T> all{
-      s.empty() ? static_cast<T*>(output.distances) : s.data(),
-      rows.empty() ? static_cast<std::int32_t*>(output.indices) : rows.data()};
-  Executor(context).for_each_group(
-      "brute within", pass.queries.points.rows(),
-      [=] VOXNEAR_DEVICE(const Group& group, std::int64_t q) {
-        const std::int64_t first = counts != nullptr ? 0 : row_splits[q];
-        Tally<T> tally({all.s + first, all.rows + first}, scan.probes.limit(q));
-        scan.visit(group, q, tally);
-        const CandidateRun<T>& run = tally.run();
-        if (counts != nullptr) {
-          if (group.lane() == 0) counts[q] = run.size;
-          return;
-        }
-        group.sync();
-        if (sorted) run.sort(group);
-        for (std::int64_t rank = group.lane(); rank < run.size; rank += Group::kLanes) {
-          put_neighbor(output, first + rank, run.rows[rank], run.s[rank]);
-        }
-      });
-}
 
 class Brute final : public ExhaustiveSearcher {
  public:
@@ -170,12 +17,8 @@ class Brute final : public ExhaustiveSearcher {
  private:
   void run(Context& context, const Pass& pass) const override {
     context.reads(strips_);
-    visit_dtype<float, double>(strips_.dtype(), [&]<class T>(T) {
-      const Scan<T> scan{{cloud_, pass}, strips_.data_as<T>(), cloud_.metric};
-      if (pass.goal != Goal::nearest) return count_or_list(context, scan, pass);
-      if (pass.k <= Group::kLanes) return nearest_few(context, scan, pass);
-      return nearest_many(context, scan, pass);
-    });
+    scan_strips(context, cloud_, strips_, pass,
+                {0, pass.queries.points.rows(), pass.queries.scratch_bytes});
   }
 
   const Cloud& cloud_;

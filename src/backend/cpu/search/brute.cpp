@@ -15,38 +15,17 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backend/cpu/search/distance-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace voxnear::detail::exhaustive::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // Independent sums hide the latency of an addition, and share each load of the query.
 constexpr int kChains = 4;
 
 template <class T>
 using ChainTag = hn::CappedTag<T, kStrip / kChains>;
-
-/// `accumulate` in every lane.
-template <Metric kMetric, class D>
-HWY_INLINE hn::Vec<D> accumulate_lanes([[maybe_unused]] D d, hn::Vec<D> s, hn::Vec<D> difference) {
-  if constexpr (kMetric == Metric::l1) {
-    return hn::Add(s, hn::Abs(difference));
-  } else if constexpr (kMetric == Metric::linf) {
-    return hn::Max(s, hn::Abs(difference));
-  } else if constexpr (HWY_NATIVE_FMA) {
-    return hn::MulAdd(difference, difference, s);
-  } else {
-    hn::TFromD<D> sums[kStrip];
-    hn::TFromD<D> differences[kStrip];
-    hn::StoreU(s, d, sums);
-    hn::StoreU(difference, d, differences);
-    for (std::size_t i = 0; i < hn::Lanes(d); ++i) {
-      sums[i] = accumulate<kMetric>(sums[i], differences[i]);
-    }
-    return hn::LoadU(d, sums);
-  }
-}
 
 /// Sums every `step`-th axis from `axis` on, for `kChains` vectors of a strip's points.
 template <Metric kMetric, class T>
@@ -120,9 +99,7 @@ HWY_NOINLINE void scan_rows(const T* strips, std::int64_t dimension, std::int64_
       auto near = hn::Le(hn::Load(d, s + i), limit);
       // A sum keeps the NaN of a row that is not finite, but a maximum may drop it.
       if (kMetric == Metric::linf) near = hn::AndNot(hn::IsNaN(hn::Load(d, strip + i)), near);
-      std::uint8_t bits[8];
-      hn::StoreMaskBits(d, near, bits);
-      inside |= std::uint32_t{bits[0]} << i;
+      inside |= mask_bits(d, near) << i;
     }
     if (inside == 0) continue;
     if (first < begin) inside &= ~0U << (begin - first);

@@ -34,13 +34,15 @@ void Collector<T>::offer(std::int64_t first_row, const T* s, std::uint32_t lanes
   if (excluded_ >= first_row && excluded_ < first_row + kStrip) {
     lanes &= ~(1U << (excluded_ - first_row));
   }
+  if (pass_->goal == Goal::count) {
+    count_ += popcount(lanes);
+    return;
+  }
   for (; lanes != 0; lanes &= lanes - 1) {
     const int lane = lowest_bit(lanes);
     const Candidate candidate{s[lane], static_cast<std::int32_t>(first_row + lane)};
-    if (!(candidate.s <= limit_)) continue;
-    if (pass_->goal == Goal::count) {
-      ++count_;
-    } else if (pass_->goal == Goal::nearest && pass_->k <= kLongestSortedList) {
+    if (candidate.s > limit_) continue;  // an earlier lane may have lowered it
+    if (pass_->goal == Goal::nearest && pass_->k <= kLongestSortedList) {
       insert_in_order(candidate);
     } else {
       held_.push_back(candidate);

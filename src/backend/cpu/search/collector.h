@@ -23,7 +23,7 @@ class Collector {
   /// No candidate with a larger s matters.
   [[nodiscard]] T limit() const { return limit_; }
 
-  /// Offers row `first_row + i` with `s[i]` for each bit i of `lanes`.
+  /// Offers row `first_row + i` with `s[i]` for each bit i of `lanes`. All are within the limit.
   void offer(std::int64_t first_row, const T* s, std::uint32_t lanes);
 
   void finish();
