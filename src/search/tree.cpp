@@ -1,7 +1,18 @@
 #include "search/tree.h"
 
+#include "search/tree_layout.h"
+
 namespace voxnear::detail {
 
 constinit decltype(build_tree_op) build_tree_op;
 
+namespace tree {
+
+constinit NearestOp nearest_op;
+constinit CountOp count_op;
+constinit decltype(list_op) list_op;
+constinit NearestOp packet_nearest_op;
+constinit CountOp packet_count_op;
+
+}  // namespace tree
 }  // namespace voxnear::detail

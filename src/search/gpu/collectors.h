@@ -8,6 +8,8 @@
 //
 // Candidates may come in any order.
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #include "backend/executor.h"
@@ -40,6 +42,8 @@ class LaneList {
 
   [[nodiscard]] VOXNEAR_DEVICE T limit() const { return worst_.s; }
 
+  [[nodiscard]] VOXNEAR_DEVICE Candidate<T> worst() const { return worst_; }
+
   /// The candidate whose rank is this lane; its row is `kNoRow` if there is none.
   [[nodiscard]] VOXNEAR_DEVICE Candidate<T> mine() const { return mine_; }
 
@@ -56,6 +60,17 @@ class LaneList {
   }
 
   VOXNEAR_DEVICE void settle(const Group& /*group*/) {}
+
+  /// Writes row q of the output, and of `counts` unless that is null.
+  VOXNEAR_DEVICE void write(const Group& group, const NeighborOutput& output, std::int64_t q,
+                            std::int64_t* counts) const {
+    const bool found = group.lane() < k_ && mine_.row != kNoRow;
+    const int count = popcount(group.ballot(found));
+    if (counts != nullptr && group.lane() == 0) counts[q] = count;
+    if (group.lane() >= k_) return;
+    put_neighbor(output, q * k_ + group.lane(), found ? mine_.row : -1,
+                 found ? mine_.s : Real<T>::kInfinity);
+  }
 
  private:
   int k_;
@@ -114,11 +129,19 @@ struct CandidateRun {
 template <class T>
 class Pile {
  public:
+  /// A sort costs the same up to the next power of two. A pile that holds all points sorts once.
+  static std::int64_t capacity_for(std::int64_t k, std::int64_t points) {
+    const auto roomy = std::bit_ceil(static_cast<std::uint64_t>(k + k / 2 + Group::kLanes));
+    return std::min<std::int64_t>(roomy, points + Group::kLanes);
+  }
+
   /// The run has room for `capacity` candidates, at least a group's lanes more than k.
   VOXNEAR_DEVICE Pile(CandidateRun<T> run, std::int64_t capacity, std::int64_t k, T limit)
       : run_(run), capacity_(capacity), k_(k), worst_{limit, kNoRow} {}
 
   [[nodiscard]] VOXNEAR_DEVICE T limit() const { return worst_.s; }
+
+  [[nodiscard]] VOXNEAR_DEVICE Candidate<T> worst() const { return worst_; }
 
   /// In order after `settle`.
   [[nodiscard]] VOXNEAR_DEVICE const CandidateRun<T>& run() const { return run_; }
@@ -137,6 +160,17 @@ class Pile {
       worst_ = run_.at(k_ - 1);
     }
     settled_ = run_.size;
+  }
+
+  /// Writes row q of an output with `width` columns, and of `counts` unless that is null.
+  VOXNEAR_DEVICE void write(const Group& group, const NeighborOutput& output, std::int64_t q,
+                            std::int64_t width, std::int64_t* counts) {
+    settle(group);
+    if (counts != nullptr && group.lane() == 0) counts[q] = run_.size;
+    for (std::int64_t rank = group.lane(); rank < width; rank += Group::kLanes) {
+      const auto entry = rank < run_.size ? run_.at(rank) : Candidate<T>{Real<T>::kInfinity, -1};
+      put_neighbor(output, q * width + rank, entry.row, entry.s);
+    }
   }
 
  private:

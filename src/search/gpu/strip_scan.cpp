@@ -4,7 +4,6 @@
 #include "search/gpu/strip_scan.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/checks.h"
 #include "search/distance.h"
@@ -119,18 +118,13 @@ void nearest_few(Context& context, const Scan<T>& scan, const Pass& pass) {
   const int k = static_cast<int>(pass.k);
   const NeighborOutput output = pass.output;
   std::int64_t* counts = pass.counts;
-  Executor(context).for_each_group(
-      "scan nearest", scan.size, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
-        const std::int64_t q = scan.first + i;
-        LaneList<T> list(k, scan.probes.limit(q));
-        scan.visit(group, i, list);
-        const bool found = group.lane() < k && list.mine().row != kNoRow;
-        const int count = popcount(group.ballot(found));
-        if (counts != nullptr && group.lane() == 0) counts[q] = count;
-        if (group.lane() >= k) return;
-        put_neighbor(output, q * k + group.lane(), found ? list.mine().row : -1,
-                     found ? list.mine().s : Real<T>::kInfinity);
-      });
+  Executor(context).for_each_group("scan nearest", scan.size,
+                                   [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
+                                     const std::int64_t q = scan.first + i;
+                                     LaneList<T> list(k, scan.probes.limit(q));
+                                     scan.visit(group, i, list);
+                                     list.write(group, output, q, counts);
+                                   });
 }
 
 template <class T>
@@ -139,11 +133,9 @@ void nearest_many(Context& context, const Scan<T>& scan, const Pass& pass,
   const std::int64_t k = pass.k;
   const NeighborOutput output = pass.output;
   std::int64_t* counts = pass.counts;
-  // A sort costs the same up to the next power of two. A pile that holds all points sorts once.
   const std::int64_t points = scan.probes.cloud_splits.rows;
   const std::int64_t kept = std::min(k, points);
-  const auto roomy = std::bit_ceil(static_cast<std::uint64_t>(kept + kept / 2 + Group::kLanes));
-  const std::int64_t capacity = std::min<std::int64_t>(roomy, points + Group::kLanes);
+  const std::int64_t capacity = Pile<T>::capacity_for(kept, points);
   const std::int64_t queries = scan.size;
   const std::int64_t tile = std::clamp<std::int64_t>(
       scratch_bytes / (capacity * (sizeof(T) + sizeof(std::int32_t))), 1, queries);
@@ -151,22 +143,14 @@ void nearest_many(Context& context, const Scan<T>& scan, const Pass& pass,
   const auto rows = context.allocate<std::int32_t>({tile, capacity});
   const CandidateRun<T> all{s.data(), rows.data()};
   for (std::int64_t first = 0; first < queries; first += tile) {
-    Executor(context).for_each_group(
-        "scan nearest, large k", std::min(tile, queries - first),
-        [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
-          const std::int64_t q = scan.first + first + i;
-          Pile<T> pile({all.s + i * capacity, all.rows + i * capacity}, capacity, kept,
-                       scan.probes.limit(q));
-          scan.visit(group, first + i, pile);
-          pile.settle(group);
-          const CandidateRun<T>& run = pile.run();
-          if (counts != nullptr && group.lane() == 0) counts[q] = run.size;
-          for (std::int64_t rank = group.lane(); rank < k; rank += Group::kLanes) {
-            const auto entry =
-                rank < run.size ? run.at(rank) : Candidate<T>{Real<T>::kInfinity, -1};
-            put_neighbor(output, q * k + rank, entry.row, entry.s);
-          }
-        });
+    Executor(context).for_each_group("scan nearest, large k", std::min(tile, queries - first),
+                                     [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
+                                       const std::int64_t q = scan.first + first + i;
+                                       Pile<T> pile({all.s + i * capacity, all.rows + i * capacity},
+                                                    capacity, kept, scan.probes.limit(q));
+                                       scan.visit(group, first + i, pile);
+                                       pile.write(group, output, q, k, counts);
+                                     });
   }
 }
 

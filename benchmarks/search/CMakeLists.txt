@@ -1,0 +1,12 @@
+voxnear_glob(sources *.cpp)
+add_executable(bench_search ${sources})
+target_link_libraries(bench_search PRIVATE benchmark_support Threads::Threads)
+
+find_path(VOXNEAR_NANOFLANN_INCLUDE nanoflann.hpp)
+if(VOXNEAR_NANOFLANN_INCLUDE)
+  target_sources(bench_search PRIVATE peers/nanoflann.cpp)
+  target_include_directories(bench_search SYSTEM PRIVATE ${VOXNEAR_NANOFLANN_INCLUDE})
+  set_source_files_properties(peers/nanoflann.cpp PROPERTIES COMPILE_OPTIONS "${VOXNEAR_PEER_FLAGS}")
+else()
+  message(STATUS "voxnear: no nanoflann (libnanoflann-dev), so bench_search leaves that peer out")
+endif()

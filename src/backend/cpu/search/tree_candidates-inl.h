@@ -1,0 +1,303 @@
+// Gathering and sorting the points that a CPU walk finds. Highway includes this once for each
+// instruction set.
+
+#if defined(VOXNEAR_TREE_CANDIDATES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef VOXNEAR_TREE_CANDIDATES_INL_H
+#undef VOXNEAR_TREE_CANDIDATES_INL_H
+#else
+#define VOXNEAR_TREE_CANDIDATES_INL_H
+#endif
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+
+#include "backend/cpu/search/tree_lanes-inl.h"
+#include "search/numbers.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxnear::detail::tree::HWY_NAMESPACE {
+
+/// For each byte, the places of its set bits.
+inline constexpr auto kSetBits = [] {
+  std::array<std::array<std::uint16_t, 8>, 256> table{};
+  for (int byte = 0; byte < 256; ++byte) {
+    for (int bit = 0, count = 0; bit < 8; ++bit) {
+      if ((byte >> bit & 1) != 0) table[byte][count++] = static_cast<std::uint16_t>(bit);
+    }
+  }
+  return table;
+}();
+
+/// One query's candidates. Both s and rows are held as integers of one width, which sort as s does.
+template <class T>
+class Candidates {
+ public:
+  using Word = typename Real<T>::Bits;
+
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] T s(std::int64_t i) const { return bit_cast<T>(held_.s[i]); }
+  [[nodiscard]] std::uint32_t row(std::int64_t i) const {
+    return static_cast<std::uint32_t>(held_.rows[i]);
+  }
+
+  /// Those that wait for `settle` included, and so perhaps the excluded row.
+  [[nodiscard]] std::int64_t offered() const { return size_ + waiting_; }
+
+  /// Starts again, for a query that must not find the row `excluded`.
+  void clear(std::uint32_t excluded) {
+    size_ = 0;
+    waiting_ = 0;
+    staged_leaves_ = 0;
+    excluded_ = excluded;
+  }
+
+  /// Takes a leaf's points that are in the span and within the limit. It only notes which they are:
+  /// a loop over them here would be mispredicted at every leaf.
+  HWY_INLINE void offer(const Search<T>& search, Span span, int item, const Point<T>& query,
+                        T limit) {
+    if (HWY_UNLIKELY(staged_leaves_ == kMostStaged)) settle();
+    const Leaf<T>& leaf = search.leaves[item];
+    const int at = staged_leaves_++;
+    const std::uint32_t slots =
+        in_span(measure(search.metric, leaf, query, limit, staged_s_ + at * kWidth), span, item);
+    staged_rows_[at] = leaf.row;
+    staged_slots_[at] = slots;
+    waiting_ += popcount(slots);
+  }
+
+  /// Makes all that were offered count in `size`.
+  HWY_INLINE void settle() {
+    if (HWY_UNLIKELY(offered() > capacity_)) grow();
+    std::uint16_t places[kMostStaged * kWidth];
+    std::int64_t count = 0;
+    for (int leaf = 0; leaf < staged_leaves_; ++leaf) {
+      const std::uint32_t slots = staged_slots_[leaf];
+      VOXNEAR_UNROLL
+      for (int slot = 0; slot < kWidth; slot += 8) {
+        auto set = kSetBits[slots >> slot & 0xFF];
+        for (std::uint16_t& place : set)
+          place = static_cast<std::uint16_t>(place + leaf * kWidth + slot);
+        std::memcpy(places + count + popcount(slots & ((1U << slot) - 1)), set.data(), sizeof(set));
+      }
+      count += popcount(slots);
+    }
+    const Run added{held_.s + size_, held_.rows + size_};
+    for (std::int64_t i = 0; i < count; ++i) {
+      const unsigned place = places[i];
+      added.s[i] = bit_cast<Word>(staged_s_[place]);
+      added.rows[i] = static_cast<Word>(staged_rows_[place / kWidth][place % kWidth]);
+    }
+    if (excluded_ != kNoPoint) {
+      const std::int64_t at =
+          std::find(added.rows, added.rows + count, static_cast<Word>(excluded_)) - added.rows;
+      if (at < count) {
+        --count;
+        added.s[at] = added.s[count];
+        added.rows[at] = added.rows[count];
+      }
+    }
+    size_ += count;
+    waiting_ = 0;
+    staged_leaves_ = 0;
+  }
+
+  /// Keeps the k lowest, in order.
+  HWY_INLINE void keep_lowest(std::int64_t k) {
+    if (size_ <= 1) return;
+    if (k == 1) return keep_only_lowest();
+    sort_into_spare(0, size_, k);
+    std::swap(held_, spare_);
+    size_ = std::min(size_, k);
+  }
+
+  /// Writes them from entry `at` of the output on.
+  void write(const NeighborOutput& output, std::int64_t at) const {
+    const std::int64_t size = size_;
+    if (output.wide_indices) {
+      convert_rows(static_cast<std::int64_t*>(output.indices) + at);
+    } else {
+      convert_rows(static_cast<std::int32_t*>(output.indices) + at);
+    }
+    if (output.distances == nullptr) return;
+    T* distances = static_cast<T*>(output.distances) + at;
+    const Tag<T> d;
+    const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
+    if (size < lanes) {
+      for (std::int64_t i = 0; i < size; ++i)
+        distances[i] = output.take_root ? square_root(s(i)) : s(i);
+      return;
+    }
+    for (std::int64_t i = 0; i < size; i += lanes) {
+      const std::int64_t from = std::min(i, size - lanes);
+      const auto s = hn::BitCast(d, hn::LoadU(Tag<Word>(), held_.s + from));
+      hn::StoreU(output.take_root ? hn::Sqrt(s) : s, d, distances + from);
+    }
+  }
+
+ private:
+  struct Run {
+    Word* s = nullptr;
+    Word* rows = nullptr;
+  };
+
+  // Ranking n costs n^2 / lanes operations and no mispredicted branch; beyond this, partitioning
+  // first is cheaper.
+  static constexpr int kMostRanked = 64;
+  static constexpr int kMostStaged = 16;  // leaves
+  static constexpr int kVectorsRanked = 4;
+  static constexpr int kSlack = kVectorsRanked * kMostLanes;  // vectors may read past the end
+
+  template <class Index>
+  HWY_INLINE void convert_rows(Index* HWY_RESTRICT indices) const {
+    const Word* HWY_RESTRICT rows = held_.rows;
+    for (std::int64_t i = 0, size = size_; i < size; ++i) indices[i] = static_cast<Index>(rows[i]);
+  }
+
+  HWY_NOINLINE void grow() {
+    const std::int64_t capacity = 2 * offered() + kWidth;
+    const std::int64_t stride = capacity + kSlack;
+    auto memory = std::make_unique<Word[]>(4 * stride);
+    const Run held{memory.get(), memory.get() + stride};
+    std::copy_n(held_.s, size_, held.s);
+    std::copy_n(held_.rows, size_, held.rows);
+    held_ = held;
+    spare_ = {memory.get() + 2 * stride, memory.get() + 3 * stride};
+    memory_ = std::move(memory);
+    capacity_ = capacity;
+  }
+
+  HWY_INLINE void keep_only_lowest() {
+    Word s = held_.s[0];
+    Word row = held_.rows[0];
+    for (std::int64_t i = 1; i < size_; ++i) {
+      const Word lower = -static_cast<Word>(held_.s[i] < s + (held_.rows[i] < row));
+      row ^= (row ^ held_.rows[i]) & lower;
+      s = std::min(s, held_.s[i]);
+    }
+    held_.s[0] = s;
+    held_.rows[0] = row;
+    size_ = 1;
+  }
+
+  // Quicksort that leaves out whatever lies beyond the first k.
+  void sort_into_spare(std::int64_t begin, std::int64_t end, std::int64_t k) {
+    while (end - begin > kMostRanked) {
+      const std::int64_t middle = partition(begin, end);
+      spare_.s[middle] = held_.s[middle];
+      spare_.rows[middle] = held_.rows[middle];
+      if (middle + 1 < k) sort_into_spare(middle + 1, end, k);
+      end = middle;
+    }
+    rank_into_spare(begin, static_cast<int>(end - begin));
+  }
+
+  // Returns where the pivot ends up. It is drawn at random, so no order of the input is slow.
+  HWY_NOINLINE std::int64_t partition(std::int64_t begin, std::int64_t end) {
+    const Run held = held_;
+    const auto exchange = [held](std::int64_t a, std::int64_t b) {
+      std::swap(held.s[a], held.s[b]);
+      std::swap(held.rows[a], held.rows[b]);
+    };
+    std::int64_t drawn[3];
+    for (std::int64_t& at : drawn) {
+      random_ = random_ * 1664525U + 1013904223U;
+      at = begin + multiply_high(random_, static_cast<std::uint32_t>(end - begin));
+    }
+    if (held.s[drawn[0]] > held.s[drawn[1]]) std::swap(drawn[0], drawn[1]);
+    if (held.s[drawn[1]] > held.s[drawn[2]])
+      drawn[1] = drawn[held.s[drawn[0]] > held.s[drawn[2]] ? 0 : 2];
+    exchange(drawn[1], end - 1);
+    const Word s = held.s[end - 1];
+    const Word row = held.rows[end - 1];
+    std::int64_t middle = begin;
+    for (std::int64_t i = begin; i < end - 1; ++i) {
+      const bool lower = held.s[i] < s + (held.rows[i] < row);
+      exchange(i, middle);
+      middle += lower;
+    }
+    exchange(middle, end - 1);
+    return middle;
+  }
+
+  // Counts, for a vector of candidates, whether (s, row) goes before each. True is -1 in a mask.
+  template <class V>
+  static HWY_INLINE V count_before(V count, V s, V row, V their_s, V their_rows) {
+    const Tag<Word> d;
+    const V bar = hn::Sub(their_s, hn::VecFromMask(d, hn::Lt(row, their_rows)));
+    return hn::Sub(count, hn::VecFromMask(d, hn::Lt(s, bar)));
+  }
+
+  // A candidate's place is the number of those that go before it.
+  HWY_INLINE void rank_into_spare(std::int64_t begin, int count) {
+    const Tag<Word> d;
+    const int lanes = static_cast<int>(hn::Lanes(d));
+    const Word* HWY_RESTRICT s = held_.s + begin;
+    const Word* HWY_RESTRICT rows = held_.rows + begin;
+    Word ranks[kMostRanked + kSlack];
+    for (int i = 0; i < count; i += kVectorsRanked * lanes) {
+      const Word* their_s = s + i;
+      const Word* their_rows = rows + i;
+      auto rank0 = hn::Zero(d);
+      auto rank1 = rank0;
+      auto rank2 = rank0;
+      auto rank3 = rank0;
+      for (int j = 0; j < count; ++j) {
+        const auto add = [&](auto rank, int at) HWY_ATTR {
+          return count_before(rank, hn::Set(d, s[j]), hn::Set(d, rows[j]),
+                              hn::LoadU(d, their_s + at), hn::LoadU(d, their_rows + at));
+        };
+        rank0 = add(rank0, 0);
+        rank1 = add(rank1, lanes);
+        rank2 = add(rank2, 2 * lanes);
+        rank3 = add(rank3, 3 * lanes);
+      }
+      hn::StoreU(rank0, d, ranks + i);
+      hn::StoreU(rank1, d, ranks + i + lanes);
+      hn::StoreU(rank2, d, ranks + i + 2 * lanes);
+      hn::StoreU(rank3, d, ranks + i + 3 * lanes);
+    }
+    const Run sorted{spare_.s + begin, spare_.rows + begin};
+    // Loads come in bunches, because some processors hold each until earlier stores' addresses are
+    // known. The last bunch overlaps the one before.
+    const auto place = [&]<int kBunch>(int first) {
+      Word bunch[3][kBunch];
+      for (int i = 0; i < kBunch; ++i) {
+        bunch[0][i] = ranks[first + i];
+        bunch[1][i] = s[first + i];
+        bunch[2][i] = rows[first + i];
+      }
+      for (int i = 0; i < kBunch; ++i) {
+        sorted.s[bunch[0][i]] = bunch[1][i];
+        sorted.rows[bunch[0][i]] = bunch[2][i];
+      }
+    };
+    if (count < 4) {
+      for (int i = 0; i < count; ++i) place.template operator()<1>(i);
+    } else {
+      for (int i = 0; i < count; i += 4) place.template operator()<4>(std::min(i, count - 4));
+    }
+  }
+
+  std::unique_ptr<Word[]> memory_;
+  Run held_;
+  Run spare_;
+  std::int64_t size_ = 0;
+  std::int64_t capacity_ = 0;
+  std::uint32_t random_ = 1;
+  std::uint32_t excluded_ = kNoPoint;
+
+  // The leaves offered since `settle`, and the points in them that wait.
+  int staged_leaves_ = 0;
+  int waiting_ = 0;
+  const std::uint32_t* staged_rows_[kMostStaged];
+  alignas(64) T staged_s_[kMostStaged * kWidth];
+  std::uint32_t staged_slots_[kMostStaged];
+};
+
+}  // namespace voxnear::detail::tree::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

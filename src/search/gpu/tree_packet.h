@@ -1,0 +1,137 @@
+#pragma once
+
+// A packet is 32 queries that are neighbours on the curve and walk the tree together, one in each
+// lane. A leaf that any of them needs is read once, and all measure its points in step, so lanes
+// never diverge.
+
+#include <cstdint>
+
+#include "search/gpu/tree_shortlist.h"
+#include "search/gpu/tree_walks.h"
+#include "search/numbers.h"
+#include "search/tree_boxes.h"
+
+namespace voxnear::detail::tree {
+
+/// Points that a packet measures at a time.
+inline constexpr int kStep = 8;
+
+/// One load brings a float32 point to all lanes.
+template <class T>
+struct alignas(16) StagedPoint {
+  std::uint32_t row;
+  T axis[kAxes];
+};
+
+/// In shared memory, a stack of the points that wait to be measured.
+template <class T>
+using Stage = StagedPoint<T>[kWidth + kStep];
+
+/// The greatest of numbers that are not negative, which sort as their bits do.
+template <class T>
+VOXNEAR_DEVICE T greatest(const Group& group, T value) {
+  return bit_cast<T>(group.max(bit_cast<typename Real<T>::Bits>(value)));
+}
+
+/// Packets never span members. Member m's are numbered from `begin(m) / 32 + m`, which needs no
+/// scan and leaves at most one empty.
+inline std::int64_t packets_for(const SplitsView& queries) {
+  return queries.rows / kWidth + queries.members;
+}
+
+template <class T>
+class Packet {
+ public:
+  VOXNEAR_DEVICE Packet(const Group& group, const Search<T>& search, std::int64_t packet,
+                        Stage<T>& stage)
+      : search_(search), stage_(stage) {
+    const SplitsView& splits = search.query_splits;
+    std::int64_t member = 0;
+    for (std::int64_t high = splits.members; high - member > 1;) {
+      const std::int64_t middle = (member + high) / 2;
+      (splits.begin(middle) / kWidth + middle <= packet ? member : high) = middle;
+    }
+    const std::int64_t begin = splits.begin(member);
+    const std::int64_t at = begin + (packet - member - begin / kWidth) * kWidth + group.lane();
+    span = search.span(member);
+    if (at < splits.end(member)) {
+      position = static_cast<int>(at);
+      query = search.query(at, span);
+    }
+    region = enclose(group, query.searches ? Box<T>{query.point, query.point} : Box<T>::empty());
+    // A lane with nothing to find passes no comparison.
+    if (!query.searches) query = {{{kNan<T>, kNan<T>, kNan<T>}}, 0, query.row, kNoPoint, false};
+  }
+
+  [[nodiscard]] VOXNEAR_DEVICE T gap(const Node<T>& node, int slot) const {
+    return gap_between(search_.metric, Box<T>::of(node, slot), {query.point, query.point});
+  }
+
+  /// Stages a leaf's points that are within `widest` of the region. One test of each, in its own
+  /// lane, typically spares all lanes more than half of them.
+  VOXNEAR_DEVICE void stage(const Group& group, int item, T widest) {
+    const Leaf<T>& leaf = search_.leaves[item];
+    const int lane = group.lane();
+    const Point<T> point{{leaf.axis[0][lane], leaf.axis[1][lane], leaf.axis[2][lane]}};
+    const std::uint32_t row = leaf.row[lane];
+    const bool near = gap_between(search_.metric, {point, point}, region) <= widest;
+    const std::uint32_t kept =
+        group.ballot(near && row != kNoPoint && span.holds(item * kWidth + lane));
+    group.sync();
+    if ((kept >> lane & 1) != 0) {
+      stage_[staged_ + popcount(kept & ((1U << lane) - 1))] = {
+          row, {point.axis[0], point.axis[1], point.axis[2]}};
+    }
+    staged_ += popcount(kept);
+    group.sync();
+  }
+
+  /// Fills up the last step, with points that no lane finds.
+  VOXNEAR_DEVICE void pad(const Group& group) {
+    const int missing = -staged_ & (kStep - 1);
+    group.sync();
+    if (group.lane() < missing)
+      stage_[staged_ + group.lane()] = {kNoPoint, {kNan<T>, kNan<T>, kNan<T>}};
+    staged_ += missing;
+    group.sync();
+  }
+
+  /// While this holds, no more may be staged.
+  [[nodiscard]] VOXNEAR_DEVICE bool has_step() const { return staged_ >= kStep; }
+
+  /// Calls `take(entry)` for a step of staged points.
+  template <class Take>
+  VOXNEAR_DEVICE void step(const Take& take) {
+    staged_ -= kStep;
+    if (search_.metric == Metric::l2) return measure<Metric::l2>(take);
+    if (search_.metric == Metric::l1) return measure<Metric::l1>(take);
+    measure<Metric::linf>(take);
+  }
+
+  Span span;
+  int position = -1;
+  Query<T> query{{}, 0, kNoPoint, kNoPoint, false};  ///< its row is kNoPoint if the lane has none
+  Box<T> region;                                     ///< around the queries that search
+
+ private:
+  // All loads come before the first `take`, whose stores the compiler would not move them across.
+  template <Metric kMetric, class Take>
+  VOXNEAR_DEVICE void measure(const Take& take) const {
+    Entry<T> entries[kStep];
+    VOXNEAR_UNROLL
+    for (int i = 0; i < kStep; ++i) {
+      const StagedPoint<T> point = stage_[staged_ + i];
+      entries[i] = {point.row, separation_of<kMetric>(query.point.axis[0] - point.axis[0],
+                                                      query.point.axis[1] - point.axis[1],
+                                                      query.point.axis[2] - point.axis[2])};
+    }
+    VOXNEAR_UNROLL
+    for (int i = 0; i < kStep; ++i) take(entries[i]);
+  }
+
+  const Search<T>& search_;
+  Stage<T>& stage_;
+  int staged_ = 0;
+};
+
+}  // namespace voxnear::detail::tree

@@ -1,0 +1,198 @@
+// The tree on inputs large enough for several levels, ordered queries and packets. The reference
+// is too slow for these, so the answer is that of brute force on the CPU, which is held to it.
+
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "search/fixture.h"
+
+namespace voxnear::testing {
+namespace {
+
+// More points than two levels of nodes cover.
+constexpr std::int64_t kDeep = 33'000;
+
+RowSplits splits_of(const Batch& batch) {
+  return batch.splits.empty() ? RowSplits() : RowSplits(batch.splits);
+}
+
+// Members that start anywhere in a leaf, with an empty one and a tiny one.
+Batch in_members(Batch batch, unsigned seed) {
+  std::mt19937 random(seed);
+  batch.splits = {0, 0, 3};
+  for (int member = 1; member < 32; ++member) {
+    batch.splits.push_back(member * batch.rows() / 32 + static_cast<std::int64_t>(random() % 100));
+  }
+  batch.splits.push_back(batch.rows());
+  return batch;
+}
+
+Batch with_bad_rows(Batch batch) {
+  for (std::size_t i = 5; i < batch.values.size(); i += 101) {
+    batch.values[i] = i % 2 == 0 ? kNaN : -kInfinity;
+  }
+  return batch;
+}
+
+// Coordinates in steps of 1 / `steps`, which makes duplicates and ties.
+Batch on_lattice(Batch batch, int steps) {
+  for (double& value : batch.values) value = std::floor(value * steps) / steps;
+  return batch;
+}
+
+void expect_same_bytes(const AnyArray& found, const AnyArray& expected, const char* what) {
+  ASSERT_EQ(found.shape(), expected.shape()) << what;
+  if (expected.empty()) return;
+  const AnyArray host = AnyArray::copy_of(found, Device::cpu());
+  EXPECT_EQ(std::memcmp(host.data(), expected.data(), expected.bytes()), 0) << what << " differ";
+}
+
+class Tree : public SearchTest {
+ protected:
+  // Enough queries for packets. SYCL needs fewer, and may be emulating a GPU.
+  static std::int64_t many() { return device().kind == DeviceKind::sycl ? 4200 : kDeep; }
+
+  // The radius that holds as many neighbours with `many()` points as this one does with the most.
+  static double scaled(double radius) { return radius * std::cbrt(1.0 * kDeep / many()); }
+  void expect_as_brute_force(const Scenario& scenario) const {
+    const Batch& asked = scenario.queries ? *scenario.queries : scenario.points;
+    const AnyArray points = coordinates(scenario.points);
+    const AnyArray queries = coordinates(asked);
+    stream().synchronize();
+    const AnyArray host_queries = AnyArray::copy_of(queries, Device::cpu());
+    const NeighborIndex tree(points, splits_of(scenario.points),
+                             {scenario.metric, SearchMethod::tree}, watched());
+    const NeighborIndex brute(AnyArray::copy_of(points, Device::cpu()), splits_of(scenario.points),
+                              {scenario.metric, SearchMethod::brute});
+    const RowSplits splits = scenario.queries ? splits_of(asked) : RowSplits();
+    // Makes one search of each index.
+    const auto both = [&](const auto& search) {
+      auto found = search(tree, scenario.queries ? QueryPoints(queries) : QueryPoints(), watched());
+      stream().synchronize();
+      return std::pair(
+          found,
+          search(brute, scenario.queries ? QueryPoints(host_queries) : QueryPoints(), Stream()));
+    };
+    const auto expect_same_neighbors = [](const auto& results) {
+      expect_same_bytes(results.first.indices, results.second.indices, "indices");
+      expect_same_bytes(results.first.distances, results.second.distances, "distances");
+    };
+
+    for (const std::int64_t k : scenario.ks) {
+      SCOPED_TRACE("k = " + std::to_string(k));
+      expect_same_neighbors(both([&](const auto& index, const auto& at, const Stream& on) {
+        return index.knn(at, k, splits, scenario.options, on);
+      }));
+    }
+    std::vector<Radius> radii(scenario.radii.begin(), scenario.radii.end());
+    if (!scenario.radius_per_query.empty()) radii.emplace_back(AnyView(scenario.radius_per_query));
+    for (const Radius& radius : radii) {
+      const auto counts = both([&](const auto& index, const auto& at, const Stream& on) {
+        return index.count(at, radius, splits, scenario.options, on);
+      });
+      expect_same_bytes(counts.first, counts.second, "counts");
+      expect_same_neighbors(both([&](const auto& index, const auto& at, const Stream& on) {
+        return index.radius(at, radius, splits, scenario.options, on);
+      }));
+      const auto hybrid = both([&](const auto& index, const auto& at, const Stream& on) {
+        return index.hybrid(at, radius, scenario.ks.back(), splits, scenario.options, on);
+      });
+      expect_same_neighbors(hybrid);
+      expect_same_bytes(hybrid.first.counts, hybrid.second.counts, "hybrid counts");
+    }
+  }
+};
+ON_EVERY_DEVICE(Tree);
+
+TEST_P(Tree, IsExactInBatchesAtEachSizeOfShortlist) {
+  expect_as_brute_force(
+      {.points = in_members(with_bad_rows(uniform_points(many(), 3, DType::float32, 1)), 1),
+       .queries = in_members(with_bad_rows(uniform_points(many() + 7, 3, DType::float32, 2)), 2),
+       .ks = {1, 2, 8, 9, 17, 32, 16},
+       .radii = {scaled(0.15)}});
+}
+
+TEST_P(Tree, IsExactInFloat64FarFromTheOrigin) {
+  Batch points = in_members(with_bad_rows(uniform_points(many(), 3, DType::float64, 3)), 3);
+  for (double& value : points.values) value += 5e6;
+  expect_as_brute_force({.points = points,
+                         .ks = {1, 16, 20},
+                         .radii = {scaled(0.1)},
+                         .options = {.index_dtype = DType::int64}});
+}
+
+TEST_P(Tree, BreaksTiesByRowInEachMetricAndLeavesOutOnlyTheQuery) {
+  for (const Metric metric : {Metric::l2, Metric::l1, Metric::linf}) {
+    const std::int64_t dimension = metric == Metric::l1 ? 2 : 3;
+    const Batch points = on_lattice(uniform_points(many(), dimension, DType::float32, 4), 16);
+    expect_as_brute_force({.points = in_members(with_bad_rows(points), 4),
+                           .ks = {1, 12},
+                           .radii = {0.0625},
+                           .metric = metric,
+                           .options = {.exclude_self = true}});
+  }
+}
+
+TEST_P(Tree, GivesEachQueryItsOwnRadius) {
+  std::vector<double> radii = uniform_points(many(), 1, DType::float64, 5).values;
+  for (double& radius : radii) radius *= 0.1;
+  for (std::int64_t i = 0; i + 1 < many(); i += 997) {
+    radii[i] = kInfinity;
+    radii[i + 1] = -0.0;
+  }
+  expect_as_brute_force({.points = in_members(uniform_points(many(), 3, DType::float32, 6), 6),
+                         .ks = {5},
+                         .radius_per_query = radii});
+}
+
+// More scales than there are frames, so that some points lie outside them all.
+TEST_P(Tree, IsExactAmongClustersOfEveryScaleWithOutliersAndDuplicates) {
+  const auto clustered = [](std::int64_t rows, unsigned seed) {
+    Batch batch = uniform_points(rows, 3, DType::float32, seed);
+    for (std::int64_t i = 0; i < 3 * rows; ++i) {
+      const int cluster = static_cast<int>(i / 3 % 24);
+      batch.values[i] = cluster == 0 ? 0 : std::ldexp(batch.values[i] - 2, 10 * cluster - 125);
+    }
+    return batch;
+  };
+  expect_as_brute_force({.points = clustered(3000, 7), .queries = clustered(many(), 8), .ks = {4}});
+}
+
+TEST_P(Tree, IsExactForQueriesThatAreSparseOrFarAway) {
+  Batch queries = uniform_points(300, 3, DType::float32, 9);
+  for (std::size_t i = 0; i < queries.values.size(); i += 7) queries.values[i] *= 1000;
+  expect_as_brute_force({.points = uniform_points(kDeep, 3, DType::float32, 10),
+                         .queries = queries,
+                         .ks = {1, 33, 100, 400, 32},
+                         .radii = {0.05, 0.1, 0.2}});
+}
+
+TEST_P(Tree, FindsTheLowestRowsAmongIdenticalPoints) {
+  // Comparing all pairs would not end within the test's time.
+  const std::int64_t rows = device().kind == DeviceKind::sycl ? many() : 1'000'000;
+  const NeighborIndex index(to_device(std::vector<float>(3 * rows, 0.5F), 3), {},
+                            {.method = SearchMethod::tree}, stream());
+  const std::vector<std::int64_t> found = integers_of(index.knn({}, 3, {}, {}, stream()).indices);
+  std::int64_t wrong = 0;
+  for (std::int64_t i = 0; i < 3 * rows; ++i) wrong += found[i] != i % 3;
+  EXPECT_EQ(wrong, 0);
+}
+
+TEST_P(Tree, NeverWaitsAndLaunchesNoMoreForMoreMembers) {
+  const AnyArray points = coordinates(uniform_points(4000, 3, DType::float32, 11));
+  const auto work_for = [&](std::int64_t members) {
+    std::vector<std::int64_t> splits;
+    for (std::int64_t member = 0; member <= members; ++member)
+      splits.push_back(member * 4000 / members);
+    return count_work([&] {
+      const NeighborIndex index(points, splits, {.method = SearchMethod::tree}, stream());
+      index.knn(points, 4, splits, {}, stream());
+    });
+  };
+  EXPECT_EQ(work_for(2).waits, 0);
+  EXPECT_EQ(work_for(2000).launches, work_for(2).launches);
+}
+
+}  // namespace
+}  // namespace voxnear::testing
