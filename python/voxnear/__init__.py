@@ -12,6 +12,7 @@ from voxnear._device import (
     set_num_threads,
 )
 from voxnear._downsample import Downsampled, voxel_downsample
+from voxnear._grid import GridBatch, KernelPairs, Leaves
 from voxnear._hash import HashItems, HashMap, HashSet, Insertion
 from voxnear._readers import Mesh, read_mesh, read_points
 from voxnear._search import HybridResult, KnnResult, NeighborIndex, RadiusChunk, RadiusResult
@@ -21,12 +22,15 @@ __all__ = [
     "DeviceError",
     "Downsampled",
     "FormatError",
+    "GridBatch",
     "HashItems",
     "HashMap",
     "HashSet",
     "HybridResult",
     "Insertion",
+    "KernelPairs",
     "KnnResult",
+    "Leaves",
     "Mesh",
     "NeighborIndex",
     "RadiusChunk",

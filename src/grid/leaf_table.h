@@ -29,12 +29,13 @@ struct Box {
   }
 
   /// The smallest box around both.
-  VOXNEAR_HOST_DEVICE friend Box operator+(Box a, const Box& b) {
-    for (int axis = 0; axis < 3; ++axis) {
-      a.low[axis] = b.low[axis] < a.low[axis] ? b.low[axis] : a.low[axis];
-      a.high[axis] = b.high[axis] > a.high[axis] ? b.high[axis] : a.high[axis];
-    }
-    return a;
+  VOXNEAR_HOST_DEVICE friend Box operator+(const Box& a, const Box& b) {
+    // DPC++ 2025.3 loses `high` if this is a loop that updates a by-value `a`.
+    const auto lower = [](std::int32_t x, std::int32_t y) { return x < y ? x : y; };
+    const auto higher = [](std::int32_t x, std::int32_t y) { return x > y ? x : y; };
+    return {
+        {lower(a.low[0], b.low[0]), lower(a.low[1], b.low[1]), lower(a.low[2], b.low[2])},
+        {higher(a.high[0], b.high[0]), higher(a.high[1], b.high[1]), higher(a.high[2], b.high[2])}};
   }
 };
 

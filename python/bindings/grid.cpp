@@ -1,0 +1,201 @@
+#include <nanobind/stl/array.h>
+
+#include "binding.h"
+#include "voxnear/grid_batch.h"
+
+namespace nanobind::detail {
+
+/// Three numbers in a tuple, or a float64 array of `[B, 3]` on the host.
+template <>
+struct type_caster<voxnear::PerMember> {
+  using Value = voxnear::PerMember;
+  static constexpr auto Name = const_name("object");
+  template <class T>
+  using Cast = const Value&;
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    if (voxnear::Vec3 all{}; isinstance<nanobind::tuple>(source) && try_cast(source, all)) {
+      value = {all[0], all[1], all[2]};
+      return true;
+    }
+    ndarray<const double, shape<-1, 3>, c_contig, device::cpu> rows;
+    if (!try_cast(source, rows)) return false;
+    const auto* first = reinterpret_cast<const voxnear::Vec3*>(rows.data());
+    value = std::vector(first, first + rows.shape(0));
+    return true;
+  }
+
+  explicit operator const Value&() const { return value; }
+
+  Value value = 0.0;
+};
+
+}  // namespace nanobind::detail
+
+namespace voxnear::python {
+namespace {
+
+using Triple = std::array<std::int64_t, 3>;
+
+PerAxis per_axis(const Triple& values) { return {values[0], values[1], values[2]}; }
+
+RowOptions row_options(bool wide, bool check = true) {
+  return {wide ? DType::int64 : DType::int32, check};
+}
+
+AnyArray on_host(const std::vector<std::int64_t>& values) {
+  return AnyArray::copy_of(values, Device::cpu());
+}
+
+AnyArray on_host(const std::vector<Vec3>& rows) {
+  const View view(reinterpret_cast<const double*>(rows.data()), {std::ssize(rows), 3});
+  return AnyArray::copy_of(view, Device::cpu());
+}
+
+template <auto Build>
+GridBatch from_rows(const AnyView& rows, const RowSplits& splits, const PerMember& voxel_size,
+                    const PerMember& origin, Device device, const Stream& stream) {
+  return Build(rows, splits, {voxel_size, origin, device}, stream);
+}
+
+template <auto Scale>
+GridBatch scale(const GridBatch& grid, const Triple& factor, const Stream& stream) {
+  return (grid.*Scale)(per_axis(factor), stream);
+}
+
+template <auto Convolve>
+GridBatch convolve(const GridBatch& grid, const Triple& size, const Triple& stride,
+                   const Stream& stream) {
+  return (grid.*Convolve)(per_axis(size), per_axis(stride), stream);
+}
+
+template <auto Find>
+AnyArray find(const GridBatch& grid, const AnyView& rows, const RowSplits& splits, bool wide,
+              bool check, const Stream& stream) {
+  return (grid.*Find)(rows, splits, row_options(wide, check), stream);
+}
+
+void bind_construction(nb::class_<GridBatch>& grid) {
+  grid.def_static("from_points", from_rows<GridBatch::from_points>, WithoutGil())
+      .def_static("from_coords", from_rows<GridBatch::from_coords>, WithoutGil())
+      .def_static(
+          "from_leaves",
+          [](const AnyView& origins, const AnyView& masks, const RowSplits& splits,
+             const PerMember& voxel_size, const PerMember& origin, Device device,
+             const Stream& stream) {
+            return GridBatch::from_leaves(origins, masks, splits, {voxel_size, origin, device},
+                                          stream);
+          },
+          WithoutGil())
+      .def_static(
+          "from_dense",
+          [](const AnyView& mask, const PerMember& voxel_size, const PerMember& origin,
+             Device device, const Stream& stream) {
+            return GridBatch::from_dense(mask, {voxel_size, origin, device}, stream);
+          },
+          WithoutGil())
+      .def_static(
+          "concat",
+          [](const std::vector<GridBatch>& grids, const Stream& stream) {
+            return GridBatch::concat(grids, stream);
+          },
+          WithoutGil())
+      .def("slice", &GridBatch::slice, WithoutGil())
+      .def(
+          "select",
+          [](const GridBatch& self, const std::vector<std::int64_t>& members,
+             const Stream& stream) { return self.select(members, stream); },
+          WithoutGil())
+      .def("to", &GridBatch::to, WithoutGil());
+}
+
+void bind_members(nb::class_<GridBatch>& grid) {
+  grid.def_prop_ro("device", &GridBatch::device)
+      .def_prop_ro("size", &GridBatch::size)
+      .def_prop_ro("num_voxels", &GridBatch::num_voxels)
+      .def_prop_ro("num_leaves", &GridBatch::num_leaves)
+      .def("row_splits", [](const GridBatch& self) { return on_host(self.row_splits()); })
+      .def("voxel_size", [](const GridBatch& self) { return on_host(self.voxel_size()); })
+      .def("origin", [](const GridBatch& self) { return on_host(self.origin()); })
+      .def("nanovdb_offsets", [](const GridBatch& self) { return on_host(self.nanovdb_offsets()); })
+      .def("with_transform", &GridBatch::with_transform)
+      // Names cross as bytes: one that was read from a file need not be UTF-8.
+      .def("names",
+           [](const GridBatch& self) {
+             std::vector<nb::bytes> names;
+             for (const std::string& name : self.names())
+               names.emplace_back(name.data(), name.size());
+             return names;
+           })
+      .def("with_names", [](const GridBatch& self, const std::vector<nb::bytes>& given) {
+        std::vector<std::string> names;
+        names.reserve(given.size());
+        for (const nb::bytes& name : given) names.emplace_back(name.c_str(), name.size());
+        return self.with_names(std::move(names));
+      });
+}
+
+void bind_topology(nb::class_<GridBatch>& grid) {
+  grid.def("refine", scale<&GridBatch::refine>, WithoutGil())
+      .def("coarsen", scale<&GridBatch::coarsen>, WithoutGil())
+      .def("conv_grid", convolve<&GridBatch::conv_grid>, WithoutGil())
+      .def("conv_transpose_grid", convolve<&GridBatch::conv_transpose_grid>, WithoutGil())
+      .def("dilate", &GridBatch::dilate, WithoutGil())
+      .def("erode", &GridBatch::erode, WithoutGil())
+      .def("prune", &GridBatch::prune, WithoutGil())
+      .def("merge", &GridBatch::merge, WithoutGil())
+      .def("intersect", &GridBatch::intersect, WithoutGil())
+      .def("subtract", &GridBatch::subtract, WithoutGil());
+}
+
+void bind_arrays(nb::class_<GridBatch>& grid) {
+  grid.def("coords", &GridBatch::coords, WithoutGil())
+      .def("to_nanovdb", &GridBatch::to_nanovdb, WithoutGil())
+      .def("lookup", find<&GridBatch::lookup>, WithoutGil())
+      .def("lookup_points", find<&GridBatch::lookup_points>, WithoutGil())
+      .def(
+          "centers",
+          [](const GridBatch& self, const std::string& dtype, const Stream& stream) {
+            return self.centers(parse_dtype(dtype), stream);
+          },
+          WithoutGil())
+      .def(
+          "leaves",
+          [](const GridBatch& self, const Stream& stream) {
+            const Leaves leaves = self.leaves(stream);
+            return std::vector<AnyArray>{leaves.origins, leaves.masks, leaves.row_splits};
+          },
+          WithoutGil())
+      .def(
+          "rows_in",
+          [](const GridBatch& self, const GridBatch& other, bool wide, const Stream& stream) {
+            return self.rows_in(other, row_options(wide), stream);
+          },
+          WithoutGil())
+      .def(
+          "kernel_map",
+          [](const GridBatch& self, const GridBatch& coarse, const Triple& size,
+             const Triple& stride, bool pairs, bool wide, const Stream& stream) {
+            if (!pairs) {
+              return std::vector{self.kernel_map(coarse, per_axis(size), per_axis(stride),
+                                                 row_options(wide), stream)};
+            }
+            const KernelPairs found = self.kernel_pairs(coarse, per_axis(size), per_axis(stride),
+                                                        row_options(wide), stream);
+            return std::vector<AnyArray>{found.pairs, found.tap_splits};
+          },
+          WithoutGil());
+}
+
+void bind(nb::module_& module) {
+  nb::class_<GridBatch> grid(module, "GridBatch");
+  bind_construction(grid);
+  bind_members(grid);
+  bind_topology(grid);
+  bind_arrays(grid);
+}
+
+const Section section(bind);
+
+}  // namespace
+}  // namespace voxnear::python

@@ -1,0 +1,240 @@
+// New topologies from old: their checks, their bounds, and which kernels make them.
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/checks.h"
+#include "core/text.h"
+#include "grid/arguments.h"
+#include "grid/ops.h"
+#include "voxnear/grid_batch.h"
+
+namespace voxnear {
+
+using namespace detail;
+
+constinit decltype(resample_op) detail::resample_op;
+constinit decltype(octave_op) detail::octave_op;
+constinit decltype(dilate_op) detail::dilate_op;
+constinit decltype(erode_op) detail::erode_op;
+constinit decltype(prune_op) detail::prune_op;
+constinit decltype(merge_op) detail::merge_op;
+constinit decltype(intersect_op) detail::intersect_op;
+
+namespace {
+
+// A relation costs the product over the axes of the leaves reached; one axis at a time costs their
+// sum, but three builds.
+constexpr double kMostLeavesReachedAtOnce = 125;
+
+/// A box around one side of a relation, given one around the other. Throws if a voxel would leave
+/// int32: where that can happen, the box is tight.
+Box box_across(const Box& box, const Relation& relation, Side side, std::string_view operation) {
+  if (box.empty()) return {};
+  Box result;
+  for (int axis = 0; axis < 3; ++axis) {
+    const AxisRelation& r = relation.axes[axis];
+    const bool fine = side == Side::fine;
+    const std::int64_t low = fine ? r.first_fine(box.low[axis]) : r.first_coarse(box.low[axis]);
+    const std::int64_t high = fine ? r.last_fine(box.high[axis]) : r.last_coarse(box.high[axis]);
+    if (low < INT32_MIN || high > INT32_MAX) {
+      throw ValueError(text(operation, " would make a voxel at ", std::string(1, "xyz"[axis]),
+                            " = ", low < INT32_MIN ? low : high, ", which is outside int32"));
+    }
+    result.low[axis] = static_cast<std::int32_t>(low);
+    result.high[axis] = static_cast<std::int32_t>(high);
+  }
+  return result;
+}
+
+/// Fails at once, not after a long search, if there is no memory for this many voxels.
+void check_room(Context& context, double voxels) {
+  constexpr double kLeavesWorthTrying = 1 << 24;
+  const double leaves = voxels / 512;
+  LeafTable::check_size(leaves);
+  if (leaves > kLeavesWorthTrying) {
+    static_cast<void>(context.allocate<LeafMask>(static_cast<std::int64_t>(leaves)));
+  }
+}
+
+/// A lower bound on the voxels of one side of a relation.
+double fewest_voxels(const LeafTable& table, const Relation& relation, Side side) {
+  double of_one = table.voxels() > 0 ? 1 : 0;
+  double of_all = side == Side::fine ? static_cast<double>(table.voxels()) : 0;
+  for (const AxisRelation& axis : relation.axes) {
+    const std::int64_t reached = side == Side::fine ? axis.size : axis.size / axis.stride;
+    of_one *= static_cast<double>(reached);
+    of_all *= static_cast<double>(std::min(axis.size, axis.stride));
+  }
+  return std::max(of_one, of_all);
+}
+
+/// One side of a relation, from the other.
+LeafTable across(const LeafTable& table, const Relation& relation, Side side,
+                 std::string_view operation, const Stream& stream) {
+  const Box box = box_across(table.bounds(), relation, side, operation);
+  Context context(table.device(), stream);
+  context.reads(table.bytes());
+  if (relation == Relation{}) return table;
+  if (relation == Relation::cube({2, 2, 0})) return octave_op(context, table, side, box);
+  if (relation == Relation::cube({3, 1, 1})) return dilate_op(context, table, 26, box);
+
+  check_room(context, fewest_voxels(table, relation, side));
+  double reached = 1;
+  for (const AxisRelation& axis : relation.axes) {
+    reached *= static_cast<double>(leaves_reached(axis, side));
+  }
+  if (reached <= kMostLeavesReachedAtOnce) return resample_op(context, table, relation, side, box);
+
+  LeafTable result = table;
+  for (int axis = 0; axis < 3; ++axis) {
+    Relation one;
+    one.axes[axis] = relation.axes[axis];
+    if (one == Relation{}) continue;
+    result =
+        resample_op(context, result, one, side, box_across(result.bounds(), one, side, operation));
+  }
+  return result;
+}
+
+Relation blocks_of(const PerAxis& factor) {
+  check_positive(factor, "factor");
+  const auto [x, y, z] = factor.values;
+  return {{{x, x, 0}, {y, y, 0}, {z, z, 0}}};
+}
+
+/// The members with `change(voxel_size, origin, factor)` applied on each axis.
+template <class Change>
+Members rescaled(const Members& members, const PerAxis& factor, Change change) {
+  std::vector<Transform> transforms = members.transforms();
+  for (Transform& transform : transforms) {
+    for (int axis = 0; axis < 3; ++axis) {
+      change(transform.voxel_size[axis], transform.origin[axis],
+             static_cast<double>(factor.values[axis]));
+    }
+  }
+  return Members(std::move(transforms), members.names());
+}
+
+void check_morphology(std::int64_t steps, int connectivity) {
+  if (steps < 0 || steps > INT32_MAX) {
+    throw ValueError(text("steps must be from 0 to ", INT32_MAX, ", but is ", steps));
+  }
+  if (connectivity != 6 && connectivity != 18 && connectivity != 26) {
+    throw ValueError(text("connectivity must be 6, 18 or 26, but is ", connectivity));
+  }
+}
+
+void check_same_lattice(const GridBatch& grid, const GridBatch& other) {
+  check_paired(grid, other, "other");
+  if (&grid.members() == &other.members()) return;
+  // Room for hundreds of roundings, as from refining and coarsening, yet far below a voxel.
+  constexpr double kRelative = 1e-13;
+  constexpr double kOfVoxel = 1e-9;
+  for (std::int64_t member = 0; member < grid.size(); ++member) {
+    const Transform& a = grid.members().transforms()[member];
+    const Transform& b = other.members().transforms()[member];
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto expect = [&](const char* name, double want, double have, double slack) {
+        if (std::abs(want - have) <= kRelative * std::abs(want) + slack) return;
+        throw ValueError(text("other must have the same transforms, but its ", name, "[", member,
+                              ", ", axis, "] is ", have, ", not ", want));
+      };
+      expect("voxel_size", a.voxel_size[axis], b.voxel_size[axis], 0);
+      expect("origin", a.origin[axis], b.origin[axis], kOfVoxel * a.voxel_size[axis]);
+    }
+  }
+}
+
+template <class Operation, class... Options>
+LeafTable combine(const Operation& op, const GridBatch& grid, const GridBatch& other,
+                  const Stream& stream, Options... options) {
+  check_same_lattice(grid, other);
+  Context context(grid.device(), stream);
+  context.reads(grid.table().bytes(), other.table().bytes());
+  return op(context, grid.table(), other.table(), options...);
+}
+
+}  // namespace
+
+GridBatch GridBatch::refine(const PerAxis& factor, const Stream& stream) const {
+  return {across(*table_, blocks_of(factor), Side::fine, "refine", stream),
+          rescaled(*members_, factor, [](double& size, double& origin, double f) {
+            origin -= (f - 1) * size / (2 * f);
+            size /= f;
+          })};
+}
+
+GridBatch GridBatch::coarsen(const PerAxis& factor, const Stream& stream) const {
+  return {across(*table_, blocks_of(factor), Side::coarse, "coarsen", stream),
+          rescaled(*members_, factor, [](double& size, double& origin, double f) {
+            origin += (f - 1) * size / 2;
+            size *= f;
+          })};
+}
+
+GridBatch GridBatch::conv_grid(const PerAxis& kernel_size, const PerAxis& stride,
+                               const Stream& stream) const {
+  return {across(*table_, convolution(kernel_size, stride), Side::coarse, "conv_grid", stream),
+          rescaled(*members_, stride, [](double& size, double&, double s) { size *= s; })};
+}
+
+GridBatch GridBatch::conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride,
+                                         const Stream& stream) const {
+  const Relation relation = convolution(kernel_size, stride);
+  return {across(*table_, relation, Side::fine, "conv_transpose_grid", stream),
+          rescaled(*members_, stride, [](double& size, double&, double s) { size /= s; })};
+}
+
+GridBatch GridBatch::dilate(std::int64_t steps, int connectivity, const Stream& stream) const {
+  check_morphology(steps, connectivity);
+  const auto cube = [](std::int64_t reach) { return Relation::cube({2 * reach + 1, 1, reach}); };
+  if (connectivity == 26)
+    return with_table(across(*table_, cube(steps), Side::fine, "dilate", stream));
+
+  box_across(table_->bounds(), cube(steps), Side::fine, "dilate");
+  Context context(device(), stream);
+  context.reads(table_->bytes());
+  check_room(context, fewest_voxels(*table_, cube(steps / 3), Side::fine));
+  GridBatch grid = *this;
+  for (std::int64_t step = 0; step < steps && num_voxels() > 0; ++step) {
+    const Box box = box_across(grid.table().bounds(), cube(1), Side::fine, "dilate");
+    grid = with_table(dilate_op(context, grid.table(), connectivity, box));
+  }
+  return grid;
+}
+
+GridBatch GridBatch::erode(std::int64_t steps, int connectivity, const Stream& stream) const {
+  check_morphology(steps, connectivity);
+  Context context(device(), stream);
+  context.reads(table_->bytes());
+  GridBatch grid = *this;
+  for (std::int64_t step = 0; step < steps && grid.num_voxels() > 0; ++step) {
+    grid = with_table(erode_op(context, grid.table(), connectivity));
+  }
+  return grid;
+}
+
+GridBatch GridBatch::prune(const AnyView& keep, const Stream& stream) const {
+  check_dtype(keep, "keep", {DType::boolean});
+  check_shape(keep, "keep", {num_voxels()});
+  Context context(device(), stream);
+  context.reads(table_->bytes());
+  const AnyArray input = context.input(keep);
+  return with_table(prune_op(context, *table_, static_cast<const std::uint8_t*>(input.data())));
+}
+
+GridBatch GridBatch::merge(const GridBatch& other, const Stream& stream) const {
+  return with_table(combine(merge_op, *this, other, stream));
+}
+
+GridBatch GridBatch::intersect(const GridBatch& other, const Stream& stream) const {
+  return with_table(combine(intersect_op, *this, other, stream, /*complement=*/false));
+}
+
+GridBatch GridBatch::subtract(const GridBatch& other, const Stream& stream) const {
+  return with_table(combine(intersect_op, *this, other, stream, /*complement=*/true));
+}
+
+}  // namespace voxnear
