@@ -1,6 +1,6 @@
 #pragma once
 
-// The methods that consider every point of a query's member.
+// The methods for any dimension.
 
 #include <cstdint>
 
@@ -21,5 +21,11 @@ constexpr bool gemm_handles(Device device, Metric metric, std::int64_t dimension
 /// Rules out most pairs by a tiled product of rounded points, and computes s for the rest. Never
 /// waits.
 VOXNEAR_API extern Op<SearcherPointer(Context&, const Cloud&)> build_gemm_op;
+
+/// With far more axes than levels, a k-d tree prunes nothing.
+inline constexpr std::int64_t kMostKdAxes = 40;
+
+/// The tree method above three dimensions, which only the CPU has.
+VOXNEAR_API extern Op<SearcherPointer(Context&, const Cloud&)> build_kd_tree_op;
 
 }  // namespace voxnear::detail

@@ -1,5 +1,7 @@
 #include "search/methods.h"
 
+#include <algorithm>
+
 #include "search/brute.h"
 #include "search/tree.h"
 
@@ -7,28 +9,58 @@ namespace voxnear::detail {
 
 constinit decltype(build_brute_op) build_brute_op;
 constinit decltype(build_gemm_op) build_gemm_op;
+constinit decltype(build_kd_tree_op) build_kd_tree_op;
+
+namespace {
+
+// Measured crossovers; docs/search.md gives the figures. Sizes are points in the largest member.
+
+// Among Gaussian points, its worst case, the k-d tree keeps level with the other methods up to
+// here.
+constexpr std::int64_t kMostAxesForKdTree = 12;
+constexpr std::int64_t kCpuPointsForTree = 48;
+constexpr std::int64_t kCpuPointsForGemm = 2048;
+
+// On a GPU, brute force wins small searches by its few launches.
+constexpr std::int64_t kGpuPairsForTree = 16'000'000;
+constexpr std::int64_t kGpuPointsForGemm = 2048;
+
+/// The tree for this many axes, if the device has one.
+const decltype(build_tree_op)* tree_for(Device device, std::int64_t dimension) {
+  const auto& op = tree_handles_dimension(dimension) ? build_tree_op : build_kd_tree_op;
+  return dimension <= kMostKdAxes && op.exists_on(device) ? &op : nullptr;
+}
+
+}  // namespace
 
 SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
                            const Workload& workload) {
   using enum SearchMethod;
+  const Device device = *options.device;
+  const std::int64_t dimension = cloud.points.shape()[1];
+  const bool has_tree =
+      tree_for(device, dimension) != nullptr && (workload.k == 0 || tree_handles_k(workload.k));
+  const bool has_gemm = gemm_handles(device, cloud.metric, dimension);
   if (options.method == brute) return brute;
-  const bool gemm_applies = gemm_handles(*options.device, cloud.metric, cloud.points.shape()[1]);
-  if (options.method == gemm && gemm_applies) return gemm;
-  const bool tree_applies = build_tree_op.exists_on(*options.device) &&
-                            tree_handles_dimension(cloud.points.shape()[1]) &&
-                            (workload.k == 0 || tree_handles_k(workload.k));
-  if (tree_applies) return tree;
-  return gemm_applies && cloud.points.shape()[1] > 3 &&
-                 cloud.points.rows() > 4096 * cloud.splits.members
-             ? gemm
-             : brute;
+  if (options.method == tree && has_tree) return tree;
+  if (options.method == gemm && has_gemm) return gemm;
+
+  const std::int64_t points = cloud.largest_member;
+  if (has_tree && dimension <= kMostAxesForKdTree) {
+    const bool small = device.is_cpu()
+                           ? points < kCpuPointsForTree
+                           : points * std::max(workload.queries, points) < kGpuPairsForTree;
+    return small ? brute : tree;
+  }
+  return has_gemm && points >= (device.is_cpu() ? kCpuPointsForGemm : kGpuPointsForGemm) ? gemm
+                                                                                         : brute;
 }
 
 SearcherPointer build_searcher(Context& context, SearchMethod method, const Cloud& cloud,
                                const IndexOptions& /*options*/) {
   switch (method) {
     case SearchMethod::tree:
-      return build_tree_op(context, cloud);
+      return (*tree_for(context.device(), cloud.points.shape()[1]))(context, cloud);
     case SearchMethod::gemm:
       return build_gemm_op(context, cloud);
     default:

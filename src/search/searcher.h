@@ -19,6 +19,7 @@ struct Cloud {
   AnyArray points;  ///< `[N, d]`, float32 or float64, with 0 < N < 2^31; rows need not be finite
   Splits splits;
   Metric metric = Metric::l2;
+  std::int64_t largest_member = 0;  ///< its points; all of them if the splits went unchecked
 };
 
 struct Queries {

@@ -88,21 +88,37 @@ class ExactInDimensions : public SearchTest {
 };
 ON_EVERY_DEVICE(ExactInDimensions);
 
-const std::vector kExhaustiveMethods{SearchMethod::brute, SearchMethod::gemm};
+const std::vector kAnyDimension{SearchMethod::tree, SearchMethod::brute, SearchMethod::gemm};
 
 TEST_P(ExactInDimensions, LowFloat32) { expect_exact_in({1, 2, 3}, DType::float32, kEveryMethod); }
 TEST_P(ExactInDimensions, LowFloat64) { expect_exact_in({1, 2, 3}, DType::float64, kEveryMethod); }
 
 TEST_P(ExactInDimensions, HighFloat32) {
-  expect_exact_in({4, 8, 9, 31, sized(150, 34)}, DType::float32, kExhaustiveMethods);
+  expect_exact_in({4, 8, 9, 31, sized(150, 34)}, DType::float32, kAnyDimension);
 }
 
 TEST_P(ExactInDimensions, HighFloat64) {
-  expect_exact_in({7, 16, sized(64, 17)}, DType::float64, kExhaustiveMethods);
+  expect_exact_in({7, 16, sized(64, 17)}, DType::float64, kAnyDimension);
 }
 
 TEST_P(Exact, EveryMethodFallsBackInFiveDimensions) {
   expect_exact(random_scenario(5, DType::float32, Metric::l2, 1, 50));
+}
+
+TEST_P(Exact, InATreeOfFourLevelsAboveThreeDimensions) {
+  if (!device().is_cpu()) GTEST_SKIP() << "only the CPU has that tree";
+  for (const bool lattice : {false, true}) {
+    Dice dice(7);
+    Batch points = dice.batch(40'000, 4, DType::float32, 1, lattice);
+    Batch queries = dice.batch(600, 4, DType::float32, 1, lattice);
+    points.splits = {0, 1, 1, 45, 1070, 40'000};
+    queries.splits = {0, 100, 200, 300, 580, 600};
+    expect_exact({.points = points,
+                  .queries = queries,
+                  .ks = {7, 70},
+                  .radii = {0.1},
+                  .methods = {SearchMethod::tree}});
+  }
 }
 
 TEST_P(Exact, AtEachSizeOfKWhereTheListChanges) {

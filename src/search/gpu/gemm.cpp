@@ -14,21 +14,16 @@ namespace {
 constexpr std::int64_t kQueriesToFill = 4096;
 constexpr std::int64_t kSmallBytes = std::int64_t{128} << 20;
 
-/// The most strips that one member touches, in whole sectors of bounds.
-std::int64_t widest_member(const Splits& splits) {
-  std::int64_t widest = splits.host.empty() ? strips_for(splits.rows) : 1;
-  for (std::size_t g = 1; g < splits.host.size(); ++g) {
-    widest = std::max(widest, strips_for(splits.host[g]) - splits.host[g - 1] / kStrip);
-  }
-  return round_up_to(widest, 8);
-}
+// Rows of bounds are whole sectors.
+constexpr std::int64_t kBoundsPerSector = 8;
 
 class Filtered final : public ExhaustiveSearcher {
  public:
   Filtered(Context& context, const Cloud& cloud, const Filter& filter)
       : cloud_(cloud),
         filter_(filter),
-        width_(widest_member(cloud.splits)),
+        // A member may begin anywhere in its first strip.
+        width_(round_up_to(strips_for(cloud.largest_member) + 1, kBoundsPerSector)),
         strips_(pack_strips(context, cloud.points)),
         frames_(measure_frames(context, cloud)),
         sketches_(filter.sketch(

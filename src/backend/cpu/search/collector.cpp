@@ -23,31 +23,38 @@ void Collector<T>::start(const Pass& pass, const Probes<T>& probes, std::int64_t
   q_ = q;
   excluded_ = probes.excluded(q);
   count_ = 0;
-  limit_ = row_is_finite(query_, probes.dimension) ? probes.limit(q) : -1;
+  set_worst({row_is_finite(query_, probes.dimension) ? probes.limit(q) : -1, INT32_MAX});
   held_.clear();
   held_.reserve(pass.goal == Goal::list ? pass.row_splits[q + 1] - pass.row_splits[q]
                                         : std::min(2 * pass.k, probes.cloud_splits.rows));
 }
 
 template <class T>
-void Collector<T>::offer(std::int64_t first_row, const T* s, std::uint32_t lanes) {
-  if (excluded_ >= first_row && excluded_ < first_row + kStrip) {
-    lanes &= ~(1U << (excluded_ - first_row));
-  }
-  if (pass_->goal == Goal::count) {
+void Collector<T>::offer(const std::int32_t* rows, const T* s, std::uint32_t lanes) {
+  for (; lanes != 0; lanes &= lanes - 1) take({s[lowest_bit(lanes)], rows[lowest_bit(lanes)]});
+}
+
+template <class T>
+void Collector<T>::offer_from(std::int64_t first_row, const T* s, std::uint32_t lanes) {
+  if (pass_->goal == Goal::count && (excluded_ < first_row || excluded_ >= first_row + kStrip)) {
     count_ += popcount(lanes);
     return;
   }
   for (; lanes != 0; lanes &= lanes - 1) {
-    const int lane = lowest_bit(lanes);
-    const Candidate candidate{s[lane], static_cast<std::int32_t>(first_row + lane)};
-    if (candidate.s > limit_) continue;  // an earlier lane may have lowered it
-    if (pass_->goal == Goal::nearest && pass_->k <= kLongestSortedList) {
-      insert_in_order(candidate);
-    } else {
-      held_.push_back(candidate);
-      if (std::ssize(held_) == 2 * pass_->k) keep_best();
-    }
+    take({s[lowest_bit(lanes)], static_cast<std::int32_t>(first_row + lowest_bit(lanes))});
+  }
+}
+
+template <class T>
+inline void Collector<T>::take(Candidate candidate) {
+  if (candidate.row == excluded_ || !(candidate < worst_)) return;
+  if (pass_->goal == Goal::count) {
+    ++count_;
+  } else if (pass_->goal == Goal::nearest && pass_->k <= kLongestSortedList) {
+    insert_in_order(candidate);
+  } else {
+    held_.push_back(candidate);
+    if (std::ssize(held_) == 2 * pass_->k) keep_best();
   }
 }
 
@@ -55,22 +62,22 @@ template <class T>
 void Collector<T>::insert_in_order(Candidate candidate) {
   if (std::ssize(held_) < pass_->k) held_.emplace_back();
   Candidate* place = &held_.back();
-  for (; place != held_.data() && candidate.s < place[-1].s; --place) *place = place[-1];
+  for (; place != held_.data() && candidate < place[-1]; --place) *place = place[-1];
   *place = candidate;
-  if (std::ssize(held_) == pass_->k) exclude_from(held_.back().s);
+  if (std::ssize(held_) == pass_->k) set_worst(held_.back());
 }
 
 template <class T>
 void Collector<T>::keep_best() {
   std::nth_element(held_.begin(), held_.begin() + (pass_->k - 1), held_.end());
   held_.resize(pass_->k);
-  exclude_from(held_.back().s);
+  set_worst(held_.back());
 }
 
-// Later rows lose ties, so only a smaller s than the k-th matters.
 template <class T>
-void Collector<T>::exclude_from(T s) {
-  limit_ = s > 0 ? Real<T>::step(s, -1) : -1;
+void Collector<T>::set_worst(Candidate worst) {
+  worst_ = worst;
+  below_worst_ = worst.s > 0 ? Real<T>::step(worst.s, -1) : -1;
 }
 
 template <class T>
@@ -92,7 +99,8 @@ void Collector<T>::finish() {
 
 template <class T>
 void for_each_query_tile(const Cloud& cloud, const Pass& pass, std::int64_t most,
-                         const std::function<void(const QueryTile<T>&)>& search) {
+                         const std::function<void(const QueryTile<T>&)>& search,
+                         const std::uint32_t* order) {
   const Probes<T> probes(cloud, pass);
   const std::int64_t queries = pass.queries.points.rows();
   const std::int64_t threads = get_num_threads();
@@ -111,7 +119,10 @@ void for_each_query_tile(const Cloud& cloud, const Pass& pass, std::int64_t most
       const std::int64_t member = probes.splits.member_of(q);
       const auto active =
           std::span(collectors).first(std::min({tile, end - q, probes.splits.end(member) - q}));
-      for (Collector<T>& collector : active) collector.start(pass, probes, q++);
+      for (Collector<T>& collector : active) {
+        collector.start(pass, probes, order != nullptr ? order[q] : q);
+        ++q;
+      }
       search({active, member, probes.cloud_splits.begin(member), probes.cloud_splits.end(member)});
       for (Collector<T>& collector : active) collector.finish();
     }
@@ -126,8 +137,10 @@ void for_each_query_tile(const Cloud& cloud, const Pass& pass, std::int64_t most
 template class Collector<float>;
 template class Collector<double>;
 template void for_each_query_tile(const Cloud&, const Pass&, std::int64_t,
-                                  const std::function<void(const QueryTile<float>&)>&);
+                                  const std::function<void(const QueryTile<float>&)>&,
+                                  const std::uint32_t*);
 template void for_each_query_tile(const Cloud&, const Pass&, std::int64_t,
-                                  const std::function<void(const QueryTile<double>&)>&);
+                                  const std::function<void(const QueryTile<double>&)>&,
+                                  const std::uint32_t*);
 
 }  // namespace voxnear::detail::exhaustive

@@ -1,7 +1,8 @@
 #pragma once
 
-// What the CPU's brute and gemm methods share: one query's candidates, and tiles of queries.
+// What the CPU's methods for any dimension share: one query's candidates, and tiles of queries.
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -11,7 +12,15 @@
 
 namespace voxnear::detail::exhaustive {
 
-/// Takes one query's candidates in ascending order of rows, and writes what the pass asks for.
+/// The lanes that hold rows `begin` up to `end`, when lane 0 holds row `first`.
+inline std::uint32_t lanes_between(std::int64_t first, std::int64_t begin, std::int64_t end) {
+  const auto from = [first](std::int64_t row) {
+    return ~std::uint64_t{0} << std::clamp<std::int64_t>(row - first, 0, kStrip);
+  };
+  return static_cast<std::uint32_t>(from(begin) & ~from(end));
+}
+
+/// Takes one query's candidates in any order, and writes what the pass asks for.
 template <class T>
 class Collector {
  public:
@@ -20,11 +29,17 @@ class Collector {
 
   [[nodiscard]] const T* query() const { return query_; }
 
-  /// No candidate with a larger s matters.
-  [[nodiscard]] T limit() const { return limit_; }
+  /// Among `row` and the rows after it, no candidate with a larger s matters. Later rows lose ties,
+  /// which is what keeps duplicates from being looked at one by one.
+  [[nodiscard]] T limit_from(std::int64_t row) const {
+    return row > worst_.row ? below_worst_ : worst_.s;
+  }
 
-  /// Offers row `first_row + i` with `s[i]` for each bit i of `lanes`. All are within the limit.
-  void offer(std::int64_t first_row, const T* s, std::uint32_t lanes);
+  /// Offers `rows[i]` with `s[i]` for each bit i of `lanes`. All are within the limit.
+  void offer(const std::int32_t* rows, const T* s, std::uint32_t lanes);
+
+  /// The same for consecutive rows.
+  void offer_from(std::int64_t first_row, const T* s, std::uint32_t lanes);
 
   void finish();
 
@@ -38,20 +53,22 @@ class Collector {
     }
   };
 
+  void take(Candidate candidate);
   void insert_in_order(Candidate candidate);
   void keep_best();
-  void exclude_from(T s);
+  void set_worst(Candidate worst);
 
   const Pass* pass_ = nullptr;
   const T* query_ = nullptr;
   std::int64_t q_ = 0;
   std::int64_t excluded_ = -1;
   std::int64_t count_ = 0;
-  T limit_ = 0;
+  Candidate worst_{};  // only a candidate before this one matters
+  T below_worst_ = 0;
   std::vector<Candidate> held_;
 };
 
-/// Consecutive queries of one member.
+/// Queries of one member.
 template <class T>
 struct QueryTile {
   std::span<Collector<T>> collectors;
@@ -61,8 +78,10 @@ struct QueryTile {
 };
 
 /// Runs a pass on several threads: `search` offers the candidates of at most `most` queries.
+/// `order`, if given, rearranges the queries within their members.
 template <class T>
 void for_each_query_tile(const Cloud& cloud, const Pass& pass, std::int64_t most,
-                         const std::function<void(const QueryTile<T>&)>& search);
+                         const std::function<void(const QueryTile<T>&)>& search,
+                         const std::uint32_t* order = nullptr);
 
 }  // namespace voxnear::detail::exhaustive

@@ -48,7 +48,7 @@ class TileSearch {
         size = grow_size(Metric::l2, size, z);
       }
       cutoffs_[i] = Cutoff(kFloatRounding, Metric::l2, dimension_, scale, size);
-      highest_[i] = cutoffs_[i](collector.limit());
+      highest_[i] = cutoffs_[i](collector.limit_from(0));
     }
   }
 
@@ -122,18 +122,18 @@ class TileSearch {
     Collector<T>& collector = tile_.collectors[i];
     T s[kStrip];
     std::uint32_t valid = 0;
-    for (; lanes != 0; lanes &= lanes - 1) {
+    const T limit = collector.limit_from(first_row);
+    for (lanes &= lanes_between(first_row, tile_.begin, tile_.end); lanes != 0;
+         lanes &= lanes - 1) {
       const int lane = lowest_bit(lanes);
-      const std::int64_t row = first_row + lane;
-      if (row < tile_.begin || row >= tile_.end) continue;
-      const T* point = points_ + row * dimension_;
+      const T* point = points_ + (first_row + lane) * dimension_;
       s[lane] = row_separation<Metric::l2>(collector.query(), point, dimension_);
-      if (!(s[lane] <= collector.limit())) continue;
+      if (!(s[lane] <= limit)) continue;
       // An infinite s is an overflow, which counts, or an infinite point, which does not.
       if (Real<T>::is_finite(s[lane]) || row_is_finite(point, dimension_)) valid |= 1U << lane;
     }
-    collector.offer(first_row, s, valid);
-    highest_[i] = cutoffs_[i](collector.limit());
+    collector.offer_from(first_row, s, valid);
+    highest_[i] = cutoffs_[i](collector.limit_from(first_row));
   }
 
   const QueryTile<T>& tile_;
