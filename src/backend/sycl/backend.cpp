@@ -47,7 +47,9 @@ class SyclBackend final : public Backend {
   [[nodiscard]] int device_count() const override { return static_cast<int>(devices_.size()); }
 
   [[nodiscard]] std::string describe(int index) const override {
-    return devices_[index].get_info<::sycl::info::device::name>();
+    const ::sycl::device& device = devices_[index];
+    // The command line goes by this remark when it picks a default.
+    return device.get_info<::sycl::info::device::name>() + (device.is_gpu() ? "" : " (not a GPU)");
   }
 
   Stream default_stream(int index) override {
