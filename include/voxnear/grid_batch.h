@@ -52,6 +52,19 @@ struct GridOptions {
   std::optional<Device> device = std::nullopt;
 };
 
+/// The members of a batch of meshes, how far voxels reach from them, and what `GridOptions` has.
+struct MeshOptions {
+  PerMember voxel_size = 1.0;
+  PerMember origin = 0.0;
+  /// In voxels, on each side. From sqrt(3) / 2 up, every voxel that a triangle touches is active.
+  double band = 3;
+  RowSplits vertex_splits = {};
+  RowSplits face_splits = {};
+  std::optional<Device> device = std::nullopt;
+};
+
+struct MeshBand;
+
 /// For the calls that return rows.
 struct RowOptions {
   /// int32, or int64, which a grid of more than 2^31 voxels needs.
@@ -97,6 +110,21 @@ class VOXNEAR_API GridBatch {
   /// The voxels (i, j, k) at which a bool array of `[X, Y, Z]` or `[B, X, Y, Z]` is true.
   static GridBatch from_dense(const AnyView& mask, const GridOptions& options = {},
                               const Stream& stream = {});
+
+  /// The voxels whose centre is within the band of a triangle. `vertices` is `[V, 3]` float32 or
+  /// float64; `faces` is `[F, 3]` int32 or int64, and indexes its own member's vertices. Triangles
+  /// that are not finite are skipped.
+  static GridBatch from_mesh(const AnyView& vertices, const AnyView& faces,
+                             const MeshOptions& options, const Stream& stream = {});
+
+  /// The same with each voxel's distance. Voxels must be cubes.
+  static MeshBand from_mesh_with_distances(const AnyView& vertices, const AnyView& faces,
+                                           const MeshOptions& options, const Stream& stream = {});
+
+  /// The active voxels of a chain of NanoVDB grids in a uint8 buffer, which is read where it lies.
+  /// Throws a `FormatError` that names the place if it is cut, corrupt or unsupported.
+  static GridBatch from_nanovdb(const AnyView& buffer, std::optional<Device> device = std::nullopt,
+                                const Stream& stream = {});
 
   /// The members of one or more batches on the same device, in order.
   static GridBatch concat(std::span<const GridBatch> grids, const Stream& stream = {});
@@ -228,6 +256,11 @@ class VOXNEAR_API GridBatch {
 
   std::shared_ptr<const detail::LeafTable> table_;
   std::shared_ptr<const detail::Members> members_;
+};
+
+struct MeshBand {
+  GridBatch grid;
+  Array<float> distances;  ///< from each voxel's centre to the nearest triangle, in world units
 };
 
 }  // namespace voxnear

@@ -75,6 +75,16 @@ AnyArray find(const GridBatch& grid, const AnyView& rows, const RowSplits& split
   return (grid.*Find)(rows, splits, row_options(wide, check), stream);
 }
 
+std::tuple<GridBatch, std::optional<AnyArray>> from_mesh(
+    const AnyView& vertices, const AnyView& faces, const RowSplits& vertex_splits,
+    const RowSplits& face_splits, double band, bool with_distances, const PerMember& voxel_size,
+    const PerMember& origin, Device device, const Stream& stream) {
+  const MeshOptions options{voxel_size, origin, band, vertex_splits, face_splits, device};
+  if (!with_distances) return {GridBatch::from_mesh(vertices, faces, options, stream), {}};
+  const MeshBand result = GridBatch::from_mesh_with_distances(vertices, faces, options, stream);
+  return {result.grid, result.distances};
+}
+
 void bind_construction(nb::class_<GridBatch>& grid) {
   grid.def_static("from_points", from_rows<GridBatch::from_points>, WithoutGil())
       .def_static("from_coords", from_rows<GridBatch::from_coords>, WithoutGil())
@@ -94,6 +104,8 @@ void bind_construction(nb::class_<GridBatch>& grid) {
             return GridBatch::from_dense(mask, {voxel_size, origin, device}, stream);
           },
           WithoutGil())
+      .def_static("from_mesh", from_mesh, WithoutGil())
+      .def_static("from_nanovdb", GridBatch::from_nanovdb, WithoutGil())
       .def_static(
           "concat",
           [](const std::vector<GridBatch>& grids, const Stream& stream) {

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, overload
 
 from voxnear import _core
-from voxnear._arguments import dtype_name, integer
+from voxnear._arguments import dtype_name, integer, number
 from voxnear._call import HOST, Array, Call, Source
 from voxnear._device import CPU, to_device
 from voxnear._grid_arguments import (
@@ -188,6 +188,87 @@ class GridBatch:
             active = call.array(mask, "mask")
             grid = _core.GridBatch.from_dense(active, *_place(call, voxel_size, origin))
             return cls._of(grid, call.source)
+
+    @overload
+    @classmethod
+    def from_mesh(
+        cls,
+        vertices: Array,
+        faces: Array,
+        voxel_size: Any = 0.01,
+        band: float = 3.0,
+        vertex_splits: Array = None,
+        face_splits: Array = None,
+        origin: Any = 0.0,
+        device: Any = None,
+        *,
+        return_distance: Literal[False] = False,
+        stream: Any = None,
+    ) -> "GridBatch": ...
+
+    @overload
+    @classmethod
+    def from_mesh(
+        cls,
+        vertices: Array,
+        faces: Array,
+        voxel_size: Any = 0.01,
+        band: float = 3.0,
+        vertex_splits: Array = None,
+        face_splits: Array = None,
+        origin: Any = 0.0,
+        device: Any = None,
+        *,
+        return_distance: Literal[True],
+        stream: Any = None,
+    ) -> tuple["GridBatch", Array]: ...
+
+    @classmethod
+    def from_mesh(
+        cls,
+        vertices: Array,
+        faces: Array,
+        voxel_size: Any = 0.01,
+        band: float = 3.0,
+        vertex_splits: Array = None,
+        face_splits: Array = None,
+        origin: Any = 0.0,
+        device: Any = None,
+        *,
+        return_distance: bool = False,
+        stream: Any = None,
+    ) -> "GridBatch | tuple[GridBatch, Array]":
+        """The voxels whose centre is within `band` voxels of a triangle.
+
+        `faces` is `[F, 3]`, and indexes its own member's `[V, 3]` vertices. Triangles that are not
+        finite are skipped. `return_distance` also gives each voxel's unsigned world distance, as
+        float32; voxels must then be cubes.
+        """
+        with Call.build(vertices, device, stream) as call:
+            core, distances = _core.GridBatch.from_mesh(
+                call.array(vertices, "vertices"),
+                call.array(faces, "faces"),
+                call.optional(vertex_splits, "vertex_splits"),
+                call.optional(face_splits, "face_splits"),
+                number(band, "band"),
+                bool(return_distance),
+                *_place(call, voxel_size, origin),
+            )
+            grid = cls._of(core, call.source)
+            return grid if distances is None else (grid, call.result(distances))
+
+    @classmethod
+    def from_nanovdb(cls, buffer: Array, device: Any = None, *, stream: Any = None) -> "GridBatch":
+        """The active voxels of a chain of NanoVDB grids in a uint8 array or in bytes.
+
+        A cut, corrupt or unsupported buffer raises a `FormatError` that names the place.
+        """
+        buffer = memoryview(buffer) if isinstance(buffer, bytes) else buffer
+        with Call.build(buffer, device, stream) as call:
+            core = _core.GridBatch.from_nanovdb(
+                call.array(buffer, "buffer"), call.device, call.stream
+            )
+            return cls._of(core, call.source)
 
     @staticmethod
     def concat(grids: Iterable["GridBatch"], *, stream: Any = None) -> "GridBatch":
