@@ -10,5 +10,6 @@
 #include "voxnear/hash_map.h"
 #include "voxnear/memory.h"
 #include "voxnear/neighbor_index.h"
+#include "voxnear/nvdb.h"
 #include "voxnear/stream.h"
 #include "voxnear/view.h"

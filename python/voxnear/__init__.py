@@ -14,6 +14,7 @@ from voxnear._device import (
 from voxnear._downsample import Downsampled, voxel_downsample
 from voxnear._grid import GridBatch, KernelPairs, Leaves
 from voxnear._hash import HashItems, HashMap, HashSet, Insertion
+from voxnear._nvdb import NvdbContents, NvdbGridInfo, inspect_nvdb, load_nvdb, save_nvdb
 from voxnear._readers import Mesh, read_mesh, read_points
 from voxnear._search import HybridResult, KnnResult, NeighborIndex, RadiusChunk, RadiusResult
 
@@ -33,6 +34,8 @@ __all__ = [
     "Leaves",
     "Mesh",
     "NeighborIndex",
+    "NvdbContents",
+    "NvdbGridInfo",
     "RadiusChunk",
     "RadiusResult",
     "Stream",
@@ -40,9 +43,12 @@ __all__ = [
     "describe",
     "devices",
     "get_num_threads",
+    "inspect_nvdb",
+    "load_nvdb",
     "read_mesh",
     "read_points",
     "release_memory",
+    "save_nvdb",
     "set_num_threads",
     "voxel_downsample",
 ]

@@ -1,0 +1,83 @@
+#include "io/checksum.h"
+
+#include <zlib.h>
+
+#include <cstddef>
+#include <vector>
+
+#include "core/text.h"
+#include "grid/nanovdb_read.h"
+
+namespace voxnear::detail::nvdb {
+namespace {
+
+constexpr std::int64_t kHeadStart = offsetof(GridHeader, version);
+constexpr std::int64_t kBlockBytes = 4096;
+constexpr std::int64_t kBlocksPerTask = 256;
+constexpr std::uint32_t kLastVersionByNodes = 32U << 21 | 6U << 10;
+
+struct Checksums {
+  std::uint32_t head;
+  std::uint32_t tail;
+};
+
+std::uint32_t crc(const void* data, std::int64_t bytes) {
+  return static_cast<std::uint32_t>(
+      crc32_z(0, static_cast<const Bytef*>(data), static_cast<z_size_t>(bytes)));
+}
+
+std::uint32_t crc(const std::vector<std::uint32_t>& parts) {
+  return crc(parts.data(), std::ssize(parts) * std::int64_t{sizeof(std::uint32_t)});
+}
+
+/// The tail covers blocks, of which the last also takes what is left over.
+Checksums by_blocks(const Bytes& grid, bool with_tail) {
+  const std::int64_t count = with_tail ? (grid.size() - kRootOffset) / kBlockBytes : 0;
+  std::vector<std::uint32_t> parts(static_cast<std::size_t>(count));
+  parallel_ranges(count, kBlocksPerTask, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) {
+      const std::int64_t at = kRootOffset + i * kBlockBytes;
+      parts[i] = crc(grid.data() + at, i + 1 == count ? grid.size() - at : kBlockBytes);
+    }
+  });
+  return {crc(grid.data() + kHeadStart, kRootOffset - kHeadStart), crc(parts)};
+}
+
+/// The old form: the head runs through the root's tiles, and the tail covers nodes.
+Checksums by_nodes(const Bytes& grid, const CheckedGrid& checked) {
+  const TreePlan& plan = checked.plan;
+  std::vector<std::uint32_t> parts;
+  for (const Level level : {kUpperLevel, kLowerLevel, kLeafLevel}) {
+    const NodeArray& nodes = plan.nodes[level];
+    for (std::int64_t i = 0; i < nodes.count; ++i) {
+      parts.push_back(crc(grid.data() + nodes.begin + i * nodes.node_bytes, nodes.node_bytes));
+    }
+  }
+  const std::int64_t root_end =
+      plan.tiles + std::int64_t{checked.head.root_tiles} * plan.tile_bytes;
+  return {crc(grid.data() + kHeadStart, root_end - kHeadStart), crc(parts)};
+}
+
+}  // namespace
+
+void write_checksums(const Bytes& grid) {
+  store(grid, offsetof(GridHeader, checksum_head), by_blocks(grid, /*with_tail=*/true));
+}
+
+void verify_checksums(const Bytes& grid, const std::string& label) {
+  const auto head = load<GridHead>(grid, 0);
+  const Checksums stored{head.grid.checksum_head, head.grid.checksum_tail};
+  const bool with_tail = stored.tail != kNoChecksum;
+  if (!with_tail && stored.head == kNoChecksum) return;
+  const bool is_old = head.grid.version <= kLastVersionByNodes;
+  if (is_old && !why_unsupported(head.grid).empty()) return;  // its nodes' sizes are not known
+  const Checksums actual =
+      is_old ? by_nodes(grid, check_grid(head, 0, label)) : by_blocks(grid, with_tail);
+  const bool head_is_right = actual.head == stored.head;
+  if (!head_is_right || (with_tail && actual.tail != stored.tail)) {
+    throw FormatError(text(label, ": the grid is corrupt: the checksum of its ",
+                           head_is_right ? "nodes and data" : "header", " is wrong"));
+  }
+}
+
+}  // namespace voxnear::detail::nvdb
