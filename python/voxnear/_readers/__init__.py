@@ -14,7 +14,7 @@ from voxnear._readers.pcd import read_pcd
 from voxnear._readers.ply import read_ply
 from voxnear._readers.table import read_table
 
-__all__ = ["Mesh", "read_geometry", "read_mesh", "read_points"]
+__all__ = ["SUFFIXES", "Mesh", "read_geometry", "read_mesh", "read_points"]
 
 _POINT_READERS: dict[str, Callable[[Path], Floats]] = {
     ".pcd": read_pcd,
@@ -35,6 +35,8 @@ _MESH_READERS: dict[str, Callable[[Path, bool], Mesh]] = {
     ".off": read_off,
 }
 
+SUFFIXES = sorted([*_POINT_READERS, *_MESH_READERS])
+
 _SIGNATURES = {
     ".ply": rb"ply\s*[\r\n]",
     ".pcd": rb"# \.PCD",
@@ -53,9 +55,10 @@ def _format_of(path: Path) -> str:
             return suffix
     if start.startswith(b"version https://"):
         raise FormatError("this is a Git LFS pointer, not the data; run `git lfs pull`")
-    known = sorted([*_POINT_READERS, *_MESH_READERS])
-    if path.suffix.lower() not in known:
-        raise FormatError(f"the format is unknown; the name must end in one of {' '.join(known)}")
+    if path.suffix.lower() not in SUFFIXES:
+        raise FormatError(
+            f"the format is unknown; the name must end in one of {' '.join(SUFFIXES)}"
+        )
     return path.suffix.lower()
 
 

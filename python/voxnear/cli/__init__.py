@@ -1,0 +1,67 @@
+"""The `voxnear` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import voxnear
+from voxnear.cli import devices, info, neighbors, voxelize
+from voxnear.cli.options import Parser, UsageError
+from voxnear.cli.report import printable, write_report
+
+__all__ = ["main"]
+
+_EXAMPLES = """\
+examples:
+  voxnear voxelize a.ply b.las --voxel-size 0.1 --dilate 1 -o grids.nvdb
+  voxnear neighbors a.ply b.las -k 16 -o neighbors.npz
+  voxnear info grids.nvdb
+
+`voxnear COMMAND --help` lists a command's options."""
+
+
+def _parser() -> Parser:
+    parser = Parser(
+        prog="voxnear",
+        description="Voxel grids and exact nearest neighbours for batches of scans and meshes.",
+        epilog=_EXAMPLES,
+    )
+    parser.add_argument("--version", action="version", version=f"voxnear {voxnear.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (voxelize, neighbors, info, devices):
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2],
+            help=module.__doc__,
+            description=module.__doc__,
+            epilog=module.EXAMPLES,
+        )
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print the report as JSON")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"voxnear: {printable(message)}", file=sys.stderr)
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command. The status is 0, 1 if it failed, or 2 if its arguments are wrong."""
+    try:
+        arguments = _parser().parse_args(argv)
+        write_report(arguments.run(arguments), as_json=arguments.json)
+    except UsageError as error:
+        return _fail(str(error), 2)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python must not flush to it again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        place = "" if error.filename is None else f"{error.filename}: "
+        return _fail(place + (error.strerror or str(error)), 1)
+    except (ValueError, TypeError, MemoryError, ImportError, voxnear.DeviceError) as error:
+        return _fail(str(error) or "out of memory", 1)
+    return 0
