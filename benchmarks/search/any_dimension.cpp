@@ -20,9 +20,9 @@ struct Problem {
   Metric metric = Metric::l2;
 
   [[nodiscard]] std::string name() const {
-    return std::string(metric == Metric::l1 ? "l1" : "l2") + "-d" + std::to_string(dimension) +
-           "-n" + std::to_string(points) + "-q" + std::to_string(queries) + "-k" +
-           std::to_string(k);
+    return "d=" + std::to_string(dimension) + " N=" + std::to_string(points) +
+           " Q=" + std::to_string(queries) + " k=" + std::to_string(k) +
+           (metric == Metric::l1 ? " l1" : "");
   }
 };
 
@@ -92,32 +92,37 @@ void add(const std::string& family, const Problem& problem, Device device,
   constexpr std::array kNames{"voxnear", "voxnear-tree", "voxnear-grid", "voxnear-brute",
                               "voxnear-gemm"};
   for (const SearchMethod method : methods) {
-    add_case(family + "-" + problem.name(), device, kNames[static_cast<std::size_t>(method)],
+    add_case(family + " " + problem.name(), device, kNames[static_cast<std::size_t>(method)],
              [=] { return build_and_search(problem, device, method); });
   }
 }
 
 void add_cases(Device device) {
   using enum SearchMethod;
+  if (device.kind == DeviceKind::sycl) {  // so far a CPU that plays a GPU, so one small case
+    add("gaussian", {20'000, 256, 64, 16}, device, {automatic, brute});
+    return;
+  }
   const bool large = device.kind == DeviceKind::cuda;
   if (large) {
     for (const std::int64_t d : {64, 128})
-      add("high", {1'000'000, 10'000, d, 10}, device, {automatic});
-    add("high", {1'000'000, 10'000, 64, 100}, device, {automatic});
-    add("high", {1'000'000, 10'000, 64, 10, Metric::l1}, device, {automatic});
-    add("high", {1'000'000, 1, 64, 10}, device, {automatic});
-    add("high", {100'000, 10'000, 768, 10}, device, {automatic});
+      add("gaussian", {1'000'000, 10'000, d, 10}, device, {automatic});
+    add("gaussian", {1'000'000, 10'000, 64, 100}, device, {automatic});
+    add("gaussian", {1'000'000, 10'000, 64, 10, Metric::l1}, device, {automatic});
+    add("gaussian", {1'000'000, 1, 64, 10}, device, {automatic});
+    add("gaussian", {100'000, 10'000, 768, 10}, device, {automatic});
   }
-  add("high", {100'000, 2'000, 64, 16}, device, {automatic});
-  add("high", {100'000, 100'000, 6, 16}, device, {automatic});
-  add("large-k", {5'000, large ? 5'000 : 500, 3, 5'000}, device, {automatic, brute});
-  add("large-k", {1'000'000, 4, 3, 1'000'000}, device, {automatic, brute});
+  add("gaussian", {100'000, 2'000, 64, 16}, device, {automatic});
+  add("gaussian", {100'000, 100'000, 6, 16}, device, {automatic});
+  add("large k", {5'000, large ? 5'000 : 500, 3, 5'000}, device, {automatic, brute});
+  add("large k", {1'000'000, 4, 3, 1'000'000}, device, {automatic, brute});
 
   for (const std::int64_t n : {64, 256, 1'024, 4'096, 16'384}) {
     add("crossover", {n, n, 3, 16}, device, {automatic, brute, tree});
     for (const std::int64_t d : {6, 64})
       add("crossover", {n, n, d, 16}, device, {automatic, brute, gemm});
-    add("crossover", {n, 100'000, 3, 16}, device, {automatic, brute, tree});
+    if (!large) add("crossover", {n, n, 12, 16}, device, {automatic, brute, gemm, tree});
+    if (large) add("crossover", {n, 100'000, 3, 16}, device, {automatic, brute, tree});
     if (large) add("crossover", {n, n, 16, 16, Metric::l1}, device, {automatic, brute, gemm});
   }
 }

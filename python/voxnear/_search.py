@@ -4,10 +4,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from voxnear import _core
 from voxnear._arguments import choice, integer, number
-from voxnear._call import Array, Call, Source
-from voxnear._device import to_device
+from voxnear._call import HOST, Array, Call, Source
+from voxnear._device import CPU, to_device
 from voxnear._search_arguments import coordinates, outputs, pack_flags, results, split_radius
 
 # In the order of the C++ enumerations.
@@ -15,6 +17,9 @@ _METRICS = ("l2", "l1", "linf")
 _METHODS = ("auto", "tree", "grid", "brute", "gemm")
 
 _PICKLE_VERSION = 1
+
+# A call on NumPy arrays on the CPU holds nothing, so one serves all.
+_HOST = Call(CPU, HOST)
 
 
 class KnnResult(NamedTuple):
@@ -97,6 +102,7 @@ class NeighborIndex:
                 call.stream,
             )
         self._device = call.device
+        self._on_cpu = call.device.is_cpu
         self._source = call.source
         self._dtype = self._index.points.dtype
 
@@ -125,6 +131,18 @@ class NeighborIndex:
         flags = pack_flags(
             exclude_self, squared, return_distances, True, index_dtype, scratch_bytes, check
         )
+        if type(queries) is np.ndarray and self._on_cpu and row_splits is out is stream is None:
+            # One query in a loop is common, and a Call of its own would cost as much as the search.
+            indices, distances = self._index.knn(
+                _HOST.array(queries, "queries"),
+                integer(k, "k"),
+                None,
+                flags,
+                _HOST.stream,
+                None,
+                None,
+            )
+            return KnnResult(indices.numpy(), None if distances is None else distances.numpy())
         with self._call(queries, stream) as call:
             arrays = self._index.knn(
                 self._queries(call, queries),
