@@ -2,6 +2,7 @@
 
 // What the kernels on a table's index share. For kernel files.
 
+#include <algorithm>
 #include <cstdint>
 
 #include "backend/executor.h"
@@ -9,7 +10,8 @@
 
 namespace voxnear::detail::hash {
 
-inline constexpr std::uint64_t kEmptyHead = ~std::uint64_t{0};
+/// Both words of an empty entry.
+inline constexpr std::uint64_t kEmptyWord = ~std::uint64_t{0};
 
 VOXNEAR_DEVICE inline std::uint64_t head_of(std::uint32_t tag, std::uint32_t slot) {
   return std::uint64_t{tag} << 32 | slot;
@@ -20,13 +22,10 @@ VOXNEAR_DEVICE inline std::uint64_t with_slot(std::uint64_t head, std::uint32_t 
   return head_of(static_cast<std::uint32_t>(head >> 32), slot);
 }
 
-/// The entry after `position` in a search that began at `home`.
-VOXNEAR_DEVICE inline std::uint32_t next_position(std::uint32_t position, std::uint32_t home,
-                                                  std::uint32_t count) {
+/// The entry `step` places after `at`, going round its bucket.
+VOXNEAR_DEVICE inline std::uint32_t round_bucket(std::uint32_t at, std::uint32_t step) {
   constexpr std::uint32_t kWithin = kBucketEntries - 1;
-  std::uint32_t next = (position & ~kWithin) | ((position + 1) & kWithin);
-  if (((next ^ home) & kWithin) == 0) next += kBucketEntries;
-  return next >= count ? next - count : next;
+  return (at & ~kWithin) | ((at + step) & kWithin);
 }
 
 /// A call's keys. `kDim` is their length, or 0 where that is known only at run time.
@@ -65,41 +64,79 @@ HashIndex<Key> typed_index(const IndexRef& index) {
   return {index.entries, static_cast<const Key*>(index.keys), index.count};
 }
 
-/// The start of one key's search.
+/// One row's search.
 struct Probe {
   KeyDigest digest;
-  std::uint32_t home;
+  std::uint32_t at;  ///< the entry where it goes on
+  std::int32_t row;
 };
 
 template <class Keys>
-VOXNEAR_DEVICE inline Probe probe_of(const Keys& keys, std::int64_t row, std::uint32_t count) {
+VOXNEAR_DEVICE inline Probe start_probe(const Keys& keys, std::int64_t row, std::uint32_t count) {
   const KeyDigest digest = digest_of(keys[row], keys.dim());
-  return {digest, home_of(digest, count)};
+  return {digest, home_of(digest, count), static_cast<std::int32_t>(row)};
 }
 
-/// Calls `body(row, probe)` for each key. A GPU hides the wait for a bucket behind other threads. A
-/// CPU asks for the buckets of later rows while it works on this one.
-template <class Keys, class Body>
+/// About as many cache misses as a CPU core keeps in flight.
+inline constexpr int kInFlight = 32;
+/// Rows in a CPU's unit of work: enough that filling and draining the pipeline cost little.
+inline constexpr std::int64_t kTile = 2048;
+
+// Searches take turns, a bucket each, and ask for the bucket that they will read in their next turn.
+template <class Keys, class Step>
+void interleave_probes(const IndexRef& index, const Keys& keys, std::int64_t next, std::int64_t end,
+                       const Step& step) {
+  Probe probes[kInFlight];
+  Probe* last = probes;
+  for (; last != probes + kInFlight && next < end; ++last) {
+    *last = start_probe(keys, next++, index.count);
+    __builtin_prefetch(index.entries + last->at);
+  }
+  while (last != probes) {
+    for (Probe* probe = probes; probe < last; ++probe) {
+      if (!step(*probe)) {
+        probe->at = next_bucket(probe->at, index.count);
+      } else {
+        *probe = next < end ? start_probe(keys, next++, index.count) : *--last;
+      }
+      __builtin_prefetch(index.entries + probe->at);
+    }
+  }
+}
+
+/// For each key, calls `step(probe)` at one bucket after another until it returns true. A GPU hides
+/// the wait for a bucket behind other threads, and a CPU behind other keys.
+template <class Keys, class Step>
 void for_each_probe(Executor& executor, const char* name, const IndexRef& index, const Keys& keys,
-                    const Body& body) {
+                    const Step& step) {
   if constexpr (Executor::kIsGpu) {
     const std::uint32_t count = index.count;
     executor.for_each(name, keys.rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
-      body(row, probe_of(keys, row, count));
+      Probe probe = start_probe(keys, row, count);
+      while (!step(probe)) probe.at = next_bucket(probe.at, count);
     });
   } else {
-    constexpr std::int64_t kAhead = 32;   // about as many misses as a core keeps in flight
-    constexpr std::int64_t kTile = 1024;  // long enough that filling the pipeline costs little
-    executor.for_each_block<32, Probe[kAhead]>(
-        name, (keys.rows + kTile - 1) / kTile, [=](const auto& block, Probe* ring) {
+    executor.for_each_block<32, NoShared>(
+        name, (keys.rows + kTile - 1) / kTile, [=](const auto& block, NoShared&) {
           const std::int64_t begin = block.index() * kTile;
-          const std::int64_t end = minimum(keys.rows, begin + kTile);
-          for (std::int64_t row = begin; row < end + kAhead; ++row) {
-            Probe& probe = ring[row & (kAhead - 1)];
-            if (row >= begin + kAhead) body(row - kAhead, probe);
-            if (row >= end) continue;
-            probe = probe_of(keys, row, index.count);
-            __builtin_prefetch(index.entries + probe.home);
+          interleave_probes(index, keys, begin, std::min(keys.rows, begin + kTile), step);
+        });
+  }
+}
+
+/// Calls `body(row)` for each row. On a CPU it first asks for `entry_of` a later row.
+template <class EntryOf, class Body>
+void for_each_entry(Executor& executor, const char* name, std::int64_t rows,
+                    [[maybe_unused]] const EntryOf& entry_of, const Body& body) {
+  if constexpr (Executor::kIsGpu) {
+    executor.for_each(name, rows, body);
+  } else {
+    executor.for_each_block<32, NoShared>(
+        name, (rows + kTile - 1) / kTile, [=](const auto& block, NoShared&) {
+          const std::int64_t end = std::min(rows, (block.index() + 1) * kTile);
+          for (std::int64_t row = block.index() * kTile; row < end; ++row) {
+            if (row + kInFlight < end) __builtin_prefetch(entry_of(row + kInFlight));
+            body(row);
           }
         });
   }

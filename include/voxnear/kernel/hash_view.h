@@ -75,6 +75,12 @@ VOXNEAR_HOST_DEVICE inline std::uint32_t home_of(const KeyDigest& digest, std::u
   return static_cast<std::uint32_t>(hash * entries >> 32);
 }
 
+/// The same place in the next bucket.
+VOXNEAR_HOST_DEVICE inline std::uint32_t next_bucket(std::uint32_t position, std::uint32_t entries) {
+  position += kBucketEntries;
+  return position >= entries ? position - entries : position;
+}
+
 template <class Key>
 VOXNEAR_HOST_DEVICE inline bool same_key(const Key* a, const Key* b, int key_dim) {
   bool same = true;
@@ -88,6 +94,7 @@ struct HashIndex {
   struct Match {
     std::int32_t slot;       ///< -1 for a miss
     std::uint32_t position;  ///< of the entry
+    bool settled;            ///< false if the search goes on in the next bucket
   };
 
   /// Whether `entry`, which no insertion is changing, holds `key`.
@@ -99,25 +106,21 @@ struct HashIndex {
     return alike && same_key(keys + std::int64_t{entry.slot()} * key_dim, key, key_dim);
   }
 
-  /// Searches from the bucket of entry `from`. It takes in a whole bucket before it branches, and
-  /// always ends, because a table is never full.
-  [[nodiscard]] VOXNEAR_HOST_DEVICE Match locate(const Key* key, int key_dim,
-                                                 const KeyDigest& digest,
-                                                 std::uint32_t from) const {
-    for (std::uint32_t first = from & ~(kBucketEntries - 1);;) {
-      Match match{-1, 0};
-      bool open = false;
-      const HashEntry* bucket = entries + first;
-      for (std::uint32_t i = 0; i < kBucketEntries; ++i) {
-        const HashEntry entry = bucket[i];
-        const std::uint32_t mask = holds(entry, key, key_dim, digest) ? ~0U : 0U;
-        match.slot &= static_cast<std::int32_t>(entry.head | ~mask);
-        match.position |= (first + i) & mask;
-        open |= entry.slot() == HashEntry::kEmpty;
-      }
-      if (open | (match.slot >= 0)) return match;
-      first = first + kBucketEntries == count ? 0 : first + kBucketEntries;
+  /// Searches the bucket that holds entry `at`, all of it at once.
+  [[nodiscard]] VOXNEAR_HOST_DEVICE Match search(const Key* key, int key_dim,
+                                                 const KeyDigest& digest, std::uint32_t at) const {
+    const std::uint32_t first = at & ~(kBucketEntries - 1);
+    const HashEntry* bucket = entries + first;
+    Match match{-1, 0, false};
+    for (std::uint32_t i = 0; i < kBucketEntries; ++i) {
+      const HashEntry entry = bucket[i];
+      const std::uint32_t mask = holds(entry, key, key_dim, digest) ? ~0U : 0U;
+      match.slot &= static_cast<std::int32_t>(entry.head | ~mask);
+      match.position |= (first + i) & mask;
+      match.settled |= entry.slot() == HashEntry::kEmpty;
     }
+    match.settled |= match.slot >= 0;
+    return match;
   }
 
   const HashEntry* entries;
@@ -159,7 +162,12 @@ class HashView {
  private:
   [[nodiscard]] VOXNEAR_HOST_DEVICE std::int32_t find_sized(const Key* key, int length) const {
     const detail::KeyDigest digest = detail::digest_of(key, length);
-    return index_.locate(key, length, digest, detail::home_of(digest, index_.count)).slot;
+    // A table is never full, so this ends.
+    for (std::uint32_t at = detail::home_of(digest, index_.count);;
+         at = detail::next_bucket(at, index_.count)) {
+      const auto match = index_.search(key, length, digest, at);
+      if (match.settled) return match.slot;
+    }
   }
 
   detail::HashIndex<Key> index_{};

@@ -13,13 +13,14 @@ constexpr auto kErased = static_cast<std::uint32_t>(HashEntry::kErased);
 template <class Keys>
 void find_rows(Executor& executor, const IndexRef& index, const Keys& keys, const FindOutput& out) {
   const auto table = typed_index<typename Keys::Key>(index);
-  for_each_probe(executor, "find", index, keys,
-                 [=] VOXNEAR_DEVICE(std::int64_t row, const Probe& probe) {
-                   const auto match = table.locate(keys[row], keys.dim(), probe.digest, probe.home);
-                   out.slots[row] = match.slot;
-                   if (out.positions != nullptr) out.positions[row] = match.position;
-                   if (out.missing != nullptr) out.missing[row] = match.slot < 0;
-                 });
+  for_each_probe(executor, "find", index, keys, [=] VOXNEAR_DEVICE(const Probe& probe) -> bool {
+    const auto match = table.search(keys[probe.row], keys.dim(), probe.digest, probe.at);
+    if (!match.settled) return false;
+    out.slots[probe.row] = match.slot;
+    if (out.positions != nullptr) out.positions[probe.row] = match.position;
+    if (out.missing != nullptr) out.missing[probe.row] = match.slot < 0;
+    return true;
+  });
 }
 
 void find(Context& context, const IndexRef& index, const AnyView& keys, const FindOutput& out) {
@@ -31,46 +32,54 @@ void find(Context& context, const IndexRef& index, const AnyView& keys, const Fi
 VOXNEAR_DEVICE inline std::uint64_t take_if_empty(HashEntry& entry, std::uint64_t head,
                                                   std::uint64_t tail) {
   std::uint64_t seen = atomic_load(&entry.head);
-  if (seen == kEmptyHead) seen = atomic_cas(&entry.head, kEmptyHead, head);
-  if (seen == kEmptyHead) entry.tail = tail;
+  if (seen == kEmptyWord) seen = atomic_cas(&entry.head, kEmptyWord, head);
+  if (seen == kEmptyWord) entry.tail = tail;
   return seen;
 }
 
-// A claimed entry names a row, as the slot `end + row`. Its tail may not be written yet, so rivals
-// compare with that row's key instead, and nobody waits. Entries only ever fill, and equal keys
-// visit them in the same order, so they meet in one. Each meeting strikes out the higher row, which
-// leaves the first. If all keys turn out to be new, the slots are already right.
+/// Whether an entry with the probe's tag, claimed by `rival`, is for the probe's key. The entry's
+/// tail may not be written yet, and nobody may wait for it, so the rival's row has the last word.
 template <class Keys>
-VOXNEAR_DEVICE inline std::int32_t claim_row(const IndexRef& index, const Keys& keys,
-                                             std::int64_t row, const Probe& probe, bool* fresh) {
-  using Key = typename Keys::Key;
-  const HashIndex<Key> table{index.entries, static_cast<const Key*>(index.keys), index.count};
-  const std::uint64_t mine = head_of(probe.digest.tag, index.end + static_cast<std::uint32_t>(row));
-  for (std::uint32_t at = probe.home;; at = next_position(at, probe.home, index.count)) {
-    HashEntry& entry = index.entries[at];
-    std::uint64_t seen = take_if_empty(entry, mine, probe.digest.tail);
-    if (seen == kEmptyHead) return static_cast<std::int32_t>(~at);
-    const auto slot = static_cast<std::uint32_t>(seen);
-    if (seen >> 32 != probe.digest.tag || slot == kErased) continue;
-    if (slot < index.end) {
-      if (!table.holds(entry, keys[row], keys.dim(), probe.digest)) continue;
-      fresh[row] = false;
-      return static_cast<std::int32_t>(slot);
-    }
-    if (!same_key(keys[slot - index.end], keys[row], keys.dim())) continue;
-    if (seen > mine) seen = atomic_min(&entry.head, mine);
-    fresh[static_cast<std::uint32_t>(seen > mine ? seen : mine) - index.end] = false;
-    return static_cast<std::int32_t>(~at);
+VOXNEAR_DEVICE inline bool claimed_for(const HashEntry& entry, std::uint32_t rival,
+                                       const Keys& keys, const Probe& probe) {
+  if (fits_in_entry<typename Keys::Key>(keys.dim()) && probe.digest.tail != kEmptyWord &&
+      atomic_load(&entry.tail) == probe.digest.tail) {
+    return true;
   }
+  return same_key(keys[rival], keys[probe.row], keys.dim());
 }
 
+// A claimed entry names a row, as the slot `end + row`. Entries only ever fill, and equal keys visit
+// them in the same order, so they meet in one. Each meeting strikes out the higher row, which leaves
+// the first. If all keys turn out to be new, the slots are already right.
 template <class Keys>
 void claim_rows(Executor& executor, const IndexRef& index, const Keys& keys, const Claims& claims) {
-  for_each_probe(executor, "claim", index, keys,
-                 [=] VOXNEAR_DEVICE(std::int64_t row, const Probe& probe) {
-                   if (!claims.fresh[row]) return;
-                   claims.slots[row] = claim_row(index, keys, row, probe, claims.fresh);
-                 });
+  const auto table = typed_index<typename Keys::Key>(index);
+  for_each_probe(executor, "claim", index, keys, [=] VOXNEAR_DEVICE(const Probe& probe) -> bool {
+    if (!claims.fresh[probe.row]) return true;
+    const std::uint64_t mine = head_of(probe.digest.tag, index.end + probe.row);
+    for (std::uint32_t step = 0; step < kBucketEntries; ++step) {
+      const std::uint32_t at = round_bucket(probe.at, step);
+      HashEntry& entry = index.entries[at];
+      std::uint64_t seen = take_if_empty(entry, mine, probe.digest.tail);
+      if (seen != kEmptyWord) {
+        const auto slot = static_cast<std::uint32_t>(seen);
+        if (seen >> 32 != probe.digest.tag || slot == kErased) continue;
+        if (slot < index.end) {
+          if (!table.holds(entry, keys[probe.row], keys.dim(), probe.digest)) continue;
+          claims.fresh[probe.row] = false;
+          claims.slots[probe.row] = static_cast<std::int32_t>(slot);
+          return true;
+        }
+        if (!claimed_for(entry, slot - index.end, keys, probe)) continue;
+        if (seen > mine) seen = atomic_min(&entry.head, mine);
+        claims.fresh[static_cast<std::uint32_t>(seen > mine ? seen : mine) - index.end] = false;
+      }
+      claims.slots[probe.row] = static_cast<std::int32_t>(~at);
+      return true;
+    }
+    return false;
+  });
 }
 
 void claim(Context& context, const IndexRef& index, const AnyView& keys, const Claims& claims) {
@@ -80,14 +89,21 @@ void claim(Context& context, const IndexRef& index, const AnyView& keys, const C
 
 void withdraw(Context& context, const IndexRef& index, const Claims& claims) {
   Executor(context).for_each("withdraw", claims.rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
-    if (claims.fresh[row]) index.entries[~claims.slots[row]].head = kEmptyHead;
+    if (claims.fresh[row]) index.entries[~claims.slots[row]] = {kEmptyWord, kEmptyWord};
   });
 }
 
 void commit(Context& context, const IndexRef& index, const Claims& claims,
             const std::int32_t* ranks, const std::int32_t* chosen) {
   Executor executor(context);
-  executor.for_each("commit", claims.rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
+  const auto claimed_entry = [=](std::int64_t row) {
+    return index.entries + std::max(~claims.slots[row], 0);
+  };
+  const auto changed_entry = [=](std::int64_t row) {
+    const bool changes = (ranks != nullptr || chosen != nullptr) && claims.fresh[row];
+    return changes ? claimed_entry(row) : index.entries;
+  };
+  for_each_entry(executor, "commit", claims.rows, changed_entry, [=] VOXNEAR_DEVICE(std::int64_t row) {
     if (ranks != nullptr && !claims.fresh[row]) return;
     const auto rank = static_cast<std::uint32_t>(ranks != nullptr ? ranks[row] : row);
     const std::uint32_t slot = chosen != nullptr ? chosen[rank] : index.end + rank;
@@ -98,7 +114,7 @@ void commit(Context& context, const IndexRef& index, const Claims& claims,
     claims.slots[row] = static_cast<std::int32_t>(slot);
   });
   if (ranks == nullptr) return;
-  executor.for_each("resolve duplicates", claims.rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
+  for_each_entry(executor, "resolve duplicates", claims.rows, claimed_entry, [=] VOXNEAR_DEVICE(std::int64_t row) {
     const std::int32_t claimed = claims.slots[row];
     if (claimed < 0) claims.slots[row] = index.entries[~claimed].slot();
   });
@@ -113,14 +129,15 @@ VOXNEAR_DEVICE inline std::uint32_t bid_of(std::int64_t row) {
 void elect(Context& context, const IndexRef& index, const FindOutput& found, std::int64_t rows,
            bool* first, std::uint64_t* live) {
   Executor executor(context);
-  executor.for_each("bid", rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
+  const auto found_entry = [=](std::int64_t row) { return index.entries + found.positions[row]; };
+  for_each_entry(executor, "bid", rows, found_entry, [=] VOXNEAR_DEVICE(std::int64_t row) {
     if (found.slots[row] < 0) return;
     std::uint64_t* head = &index.entries[found.positions[row]].head;
     const std::uint64_t seen = atomic_load(head);
     const std::uint64_t bid = with_slot(seen, bid_of(row));
     if (bid > seen) atomic_max(head, bid);
   });
-  executor.for_each("settle bids", rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
+  for_each_entry(executor, "settle bids", rows, found_entry, [=] VOXNEAR_DEVICE(std::int64_t row) {
     const std::int32_t slot = found.slots[row];
     first[row] = false;
     if (slot < 0) return;
@@ -138,10 +155,12 @@ void rehash(Context& context, const IndexRef& from, const IndexRef& to) {
   Executor(context).for_each("rehash", from.count, [=] VOXNEAR_DEVICE(std::int64_t i) {
     const HashEntry entry = from.entries[i];
     if (entry.slot() < 0) return;
-    const std::uint32_t home = home_of({entry.tail, entry.tag()}, to.count);
-    std::uint32_t at = home;
-    while (take_if_empty(to.entries[at], entry.head, entry.tail) != kEmptyHead) {
-      at = next_position(at, home, to.count);
+    for (std::uint32_t at = home_of({entry.tail, entry.tag()}, to.count);;
+         at = next_bucket(at, to.count)) {
+      for (std::uint32_t step = 0; step < kBucketEntries; ++step) {
+        HashEntry& target = to.entries[round_bucket(at, step)];
+        if (take_if_empty(target, entry.head, entry.tail) == kEmptyWord) return;
+      }
     }
   });
 }
