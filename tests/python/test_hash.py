@@ -1,6 +1,8 @@
 import copy
 import pickle
+import runpy
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -199,3 +201,10 @@ def test_changes_from_several_threads_take_turns(device):
     for thread in threads:
         thread.join()
     assert_array_equal(np.sort(table.find(numbered(0, 30000))), np.arange(30000))
+
+
+def test_the_fusion_example_recovers_its_scene():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tsdf_fusion.py"))
+    points = example["surface"](example["fuse"](16))
+    assert len(points) > 10000
+    assert example["errors"](points).mean() < example["VOXEL"] / 5
