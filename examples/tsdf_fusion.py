@@ -21,7 +21,9 @@ BLOCK = (8, 8, 8)
 IN_BLOCK = np.moveaxis(np.indices(BLOCK), 0, -1)
 
 PIXELS, FOCAL = 200, 220.0
-RAYS = np.dstack([*(np.indices((PIXELS, PIXELS))[::-1] - PIXELS // 2) / FOCAL, np.ones((PIXELS,) * 2)])
+RAYS = np.dstack(
+    [*(np.indices((PIXELS, PIXELS))[::-1] - PIXELS // 2) / FOCAL, np.ones((PIXELS,) * 2)]
+)
 SPHERES = [(np.array([0.0, 0.0, 0.0]), 0.5), (np.array([0.55, 0.2, 0.3]), 0.25)]
 
 

@@ -98,6 +98,7 @@ void add_cases(Device device) {
     add_workload(workload, device, "voxnear", SearchMethod::automatic);
     if (workload.task.kind == Kind::knn) continue;
     add_workload(workload, device, "voxnear-tree", SearchMethod::tree);
+    add_workload(workload, device, "voxnear-grid", SearchMethod::grid);
   }
   add_case("knn uniform 1M, 1000 calls of one query k=16", device, "voxnear",
            [=] { return single_queries(device); });

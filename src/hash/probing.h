@@ -82,7 +82,8 @@ inline constexpr int kInFlight = 32;
 /// Rows in a CPU's unit of work: enough that filling and draining the pipeline cost little.
 inline constexpr std::int64_t kTile = 2048;
 
-// Searches take turns, a bucket each, and ask for the bucket that they will read in their next turn.
+// Searches take turns, a bucket each, and ask for the bucket that they will read in their next
+// turn.
 template <class Keys, class Step>
 void interleave_probes(const IndexRef& index, const Keys& keys, std::int64_t next, std::int64_t end,
                        const Step& step) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "search/brute.h"
+#include "search/cell_grid.h"
 #include "search/tree.h"
 
 namespace voxnear::detail {
@@ -31,6 +32,13 @@ const decltype(build_tree_op)* tree_for(Device device, std::int64_t dimension) {
   return dimension <= kMostKdAxes && op.exists_on(device) ? &op : nullptr;
 }
 
+/// Whether the index was given a radius, and the search has one that is not far above it.
+bool grid_applies(const Cloud& cloud, const IndexOptions& options, const Workload& workload) {
+  return build_grid_op.exists_on(*options.device) &&
+         grid_handles_dimension(cloud.points.shape()[1]) && options.radius && workload.radius &&
+         *workload.radius <= kGridWidestSearch * *options.radius;
+}
+
 }  // namespace
 
 SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
@@ -44,6 +52,7 @@ SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
   if (options.method == brute) return brute;
   if (options.method == tree && has_tree) return tree;
   if (options.method == gemm && has_gemm) return gemm;
+  if (options.method == grid && grid_applies(cloud, options, workload)) return grid;
 
   const std::int64_t points = cloud.largest_member;
   if (has_tree && dimension <= kMostAxesForKdTree) {
@@ -57,10 +66,12 @@ SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
 }
 
 SearcherPointer build_searcher(Context& context, SearchMethod method, const Cloud& cloud,
-                               const IndexOptions& /*options*/) {
+                               const IndexOptions& options) {
   switch (method) {
     case SearchMethod::tree:
       return (*tree_for(context.device(), cloud.points.shape()[1]))(context, cloud);
+    case SearchMethod::grid:
+      return build_grid_op(context, cloud, *options.radius);
     case SearchMethod::gemm:
       return build_gemm_op(context, cloud);
     default:

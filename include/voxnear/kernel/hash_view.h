@@ -76,7 +76,8 @@ VOXNEAR_HOST_DEVICE inline std::uint32_t home_of(const KeyDigest& digest, std::u
 }
 
 /// The same place in the next bucket.
-VOXNEAR_HOST_DEVICE inline std::uint32_t next_bucket(std::uint32_t position, std::uint32_t entries) {
+VOXNEAR_HOST_DEVICE inline std::uint32_t next_bucket(std::uint32_t position,
+                                                     std::uint32_t entries) {
   position += kBucketEntries;
   return position >= entries ? position - entries : position;
 }

@@ -49,9 +49,9 @@ VOXNEAR_DEVICE inline bool claimed_for(const HashEntry& entry, std::uint32_t riv
   return same_key(keys[rival], keys[probe.row], keys.dim());
 }
 
-// A claimed entry names a row, as the slot `end + row`. Entries only ever fill, and equal keys visit
-// them in the same order, so they meet in one. Each meeting strikes out the higher row, which leaves
-// the first. If all keys turn out to be new, the slots are already right.
+// A claimed entry names a row, as the slot `end + row`. Entries only ever fill, and equal keys
+// visit them in the same order, so they meet in one. Each meeting strikes out the higher row, which
+// leaves the first. If all keys turn out to be new, the slots are already right.
 template <class Keys>
 void claim_rows(Executor& executor, const IndexRef& index, const Keys& keys, const Claims& claims) {
   const auto table = typed_index<typename Keys::Key>(index);
@@ -103,21 +103,23 @@ void commit(Context& context, const IndexRef& index, const Claims& claims,
     const bool changes = (ranks != nullptr || chosen != nullptr) && claims.fresh[row];
     return changes ? claimed_entry(row) : index.entries;
   };
-  for_each_entry(executor, "commit", claims.rows, changed_entry, [=] VOXNEAR_DEVICE(std::int64_t row) {
-    if (ranks != nullptr && !claims.fresh[row]) return;
-    const auto rank = static_cast<std::uint32_t>(ranks != nullptr ? ranks[row] : row);
-    const std::uint32_t slot = chosen != nullptr ? chosen[rank] : index.end + rank;
-    if (slot != index.end + row) {
-      std::uint64_t& head = index.entries[~claims.slots[row]].head;
-      head = with_slot(head, slot);
-    }
-    claims.slots[row] = static_cast<std::int32_t>(slot);
-  });
+  for_each_entry(
+      executor, "commit", claims.rows, changed_entry, [=] VOXNEAR_DEVICE(std::int64_t row) {
+        if (ranks != nullptr && !claims.fresh[row]) return;
+        const auto rank = static_cast<std::uint32_t>(ranks != nullptr ? ranks[row] : row);
+        const std::uint32_t slot = chosen != nullptr ? chosen[rank] : index.end + rank;
+        if (slot != index.end + row) {
+          std::uint64_t& head = index.entries[~claims.slots[row]].head;
+          head = with_slot(head, slot);
+        }
+        claims.slots[row] = static_cast<std::int32_t>(slot);
+      });
   if (ranks == nullptr) return;
-  for_each_entry(executor, "resolve duplicates", claims.rows, claimed_entry, [=] VOXNEAR_DEVICE(std::int64_t row) {
-    const std::int32_t claimed = claims.slots[row];
-    if (claimed < 0) claims.slots[row] = index.entries[~claimed].slot();
-  });
+  for_each_entry(executor, "resolve duplicates", claims.rows, claimed_entry,
+                 [=] VOXNEAR_DEVICE(std::int64_t row) {
+                   const std::int32_t claimed = claims.slots[row];
+                   if (claimed < 0) claims.slots[row] = index.entries[~claimed].slot();
+                 });
 }
 
 // Rows bid in their key's entry, in place of its slot, so that no scratch has the table's size.

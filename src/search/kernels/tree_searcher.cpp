@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/executor.h"
+#include "search/pairs.h"
 #include "search/tree.h"
 #include "search/tree_boxes.h"
 #include "search/tree_curve.h"
@@ -198,23 +199,10 @@ class TreeSearcher final : public Searcher {
                              const PairFormat& format) const override {
     Ordered ordered;
     const Job job = prepare(context, queries, reach, ordered);
-    const std::int64_t rows = queries.splits.rows;
-    const auto counts = context.allocate<std::int64_t>(rows);
-    count(context, job, counts.data());
-
-    Pairs pairs;
-    pairs.row_splits = context.allocate<std::int64_t>(rows + 1);
-    Executor(context).exclusive_scan(counts.data(), pairs.row_splits.data(), rows);
-    const std::int64_t total = context.read(pairs.row_splits.data() + rows);
-    pairs.indices = context.allocate(format.wide_indices ? DType::int64 : DType::int32, total);
-    const auto distances = context.allocate<T>(format.distances ? total : 0);
-    if (format.distances) pairs.distances = distances;
-    if (total > 0) {
-      const NeighborOutput output{pairs.indices.mutable_data(), distances.data(),
-                                  format.wide_indices, format.take_root};
-      list_op(context, job, {pairs.row_splits.data(), total, format.sorted, output});
-    }
-    return pairs;
+    return count_then_list<T>(
+        context, queries.splits.rows, format,
+        [&](std::int64_t* counts) { count(context, job, counts); },
+        [&](const Listing& listing) { list_op(context, job, listing); });
   }
 
  private:

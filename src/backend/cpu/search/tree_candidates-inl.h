@@ -20,6 +20,20 @@
 HWY_BEFORE_NAMESPACE();
 namespace voxnear::detail::tree::HWY_NAMESPACE {
 
+template <class T>
+HWY_INLINE void prefetch_output(const NeighborOutput& output, std::int64_t at, std::int64_t count) {
+  constexpr std::int64_t kLine = 64;
+  constexpr std::int64_t kMostEntries = 64;  // the hardware follows longer rows by itself
+  const auto prefetch = [&](void* array, std::int64_t size) {
+    const char* first = static_cast<const char*>(array) + at * size;
+    const std::int64_t bytes = std::min(count, kMostEntries) * size;
+    for (std::int64_t byte = 0; byte < bytes; byte += kLine) __builtin_prefetch(first + byte, 1);
+    __builtin_prefetch(first + bytes - 1, 1);
+  };
+  prefetch(output.indices, output.wide_indices ? 8 : 4);
+  if (output.distances != nullptr) prefetch(output.distances, sizeof(T));
+}
+
 /// For each byte, the places of its set bits.
 inline constexpr auto kSetBits = [] {
   std::array<std::array<std::uint16_t, 8>, 256> table{};
@@ -58,11 +72,17 @@ class Candidates {
   /// a loop over them here would be mispredicted at every leaf.
   HWY_INLINE void offer(const Search<T>& search, Span span, int item, const Point<T>& query,
                         T limit) {
+    offer(search.metric, search.leaves[item], in_span(~0U, span, item), query, limit);
+  }
+
+  /// The same for some slots of anything that is shaped like a leaf.
+  template <class Points>
+  HWY_INLINE void offer(Metric metric, const Points& leaf, std::uint32_t allowed,
+                        const Point<T>& query, T limit) {
     if (HWY_UNLIKELY(staged_leaves_ == kMostStaged)) settle();
-    const Leaf<T>& leaf = search.leaves[item];
     const int at = staged_leaves_++;
     const std::uint32_t slots =
-        in_span(measure(search.metric, leaf, query, limit, staged_s_ + at * kWidth), span, item);
+        measure(metric, leaf, query, limit, staged_s_ + at * kWidth) & allowed;
     staged_rows_[at] = leaf.row;
     staged_slots_[at] = slots;
     waiting_ += popcount(slots);

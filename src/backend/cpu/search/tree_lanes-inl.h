@@ -109,8 +109,8 @@ HWY_INLINE std::uint32_t near_box(Metric metric, const Node<T>& node, const Box<
   return near_box<Metric::linf>(node, box, limit);
 }
 
-template <class T>
-HWY_INLINE std::uint32_t slots_of_row(const Leaf<T>& leaf, std::uint32_t row) {
+template <class Points>
+HWY_INLINE std::uint32_t slots_of_row(const Points& leaf, std::uint32_t row) {
   const Tag<std::uint32_t> d;
   std::uint32_t slots = 0;
   for (std::size_t slot = 0; slot < kWidth; slot += hn::Lanes(d)) {

@@ -43,20 +43,6 @@ HWY_INLINE void for_each_query(const Search<T>& search, Bundle<T>& bundle, std::
   }
 }
 
-template <class T>
-HWY_INLINE void prefetch_output(const NeighborOutput& output, std::int64_t at, std::int64_t count) {
-  constexpr std::int64_t kLine = 64;
-  constexpr std::int64_t kMostEntries = 64;  // the hardware follows longer rows by itself
-  const auto prefetch = [&](void* array, std::int64_t size) {
-    const char* first = static_cast<const char*>(array) + at * size;
-    const std::int64_t bytes = std::min(count, kMostEntries) * size;
-    for (std::int64_t byte = 0; byte < bytes; byte += kLine) __builtin_prefetch(first + byte, 1);
-    __builtin_prefetch(first + bytes - 1, 1);
-  };
-  prefetch(output.indices, output.wide_indices ? 8 : 4);
-  if (output.distances != nullptr) prefetch(output.distances, sizeof(T));
-}
-
 /// Finds the k nearest points of one query after another.
 ///
 /// Walking nearest first with a shrinking bound is a chain of unpredictable branches. So it first
