@@ -10,6 +10,8 @@ namespace voxnear {
 namespace detail {
 
 Op<LeafTable(Context&, const Meshes&, Array<float>*)> from_mesh_op;
+Op<void(Context&, const mesh::SweepInput&)> mesh::mark_voxels_op;
+Op<void(Context&, const mesh::SweepInput&, std::uint32_t*)> mesh::keep_nearest_op;
 
 namespace {
 

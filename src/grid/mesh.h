@@ -23,4 +23,27 @@ struct Meshes {
 /// nearest. One wait, one more for each axis along which triangles are long, and the builder's.
 VOXNEAR_API extern Op<LeafTable(Context&, const Meshes&, Array<float>* distances)> from_mesh_op;
 
+namespace mesh {
+
+struct Piece;
+struct Triangle;
+
+/// See kernels/mesh_sweep.h.
+struct SweepInput {
+  const Piece* pieces;
+  std::int64_t count;
+  const Triangle* triangles;
+  TableView table;
+  GridView grid;  ///< of the same table
+  double band;
+};
+
+/// Sets the bits of the voxels in the band. The table has every leaf that a piece touches.
+VOXNEAR_API extern Op<void(Context&, const SweepInput&)> mark_voxels_op;
+
+/// Lowers each voxel's entry to its least squared distance. Floats that are not negative order as
+/// their bits do, so an integer minimum gives the same in whatever order the triangles come.
+VOXNEAR_API extern Op<void(Context&, const SweepInput&, std::uint32_t* nearest)> keep_nearest_op;
+
+}  // namespace mesh
 }  // namespace voxnear::detail

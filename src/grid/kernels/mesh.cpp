@@ -190,96 +190,16 @@ struct TouchedLeaves {
   }
 };
 
-/// Swept squared distances up to `surely` are inside the band, and those past `perhaps` outside.
-struct Thresholds {
-  float surely;
-  float perhaps;
-
-  explicit Thresholds(double band) {
-    const double inner = band - sweep_error(band);
-    const double outer = band + sweep_error(band);
-    surely = inner > 0 ? static_cast<float>(inner * inner) : -1.0F;
-    perhaps = static_cast<float>(outer * outer);
-  }
-};
-
-struct MarkVoxels {
-  const Triangle* triangles;
-  LeafMask* masks;
-  double band;
-  Thresholds limits;
-
-  VOXNEAR_DEVICE void operator()(const Piece& piece, const PieceLeaves& leaves, Sweep& sweep,
-                                 int count) const {
-    const Box& box = piece.box;
-    std::uint32_t surely[kColumns] = {};
-    std::uint32_t perhaps[kColumns] = {};
-    const std::uint32_t last = 1U << (box.high[2] - box.low[2]);
-    for (std::uint32_t bit = 1; bit <= last; bit *= 2) {
-      for (int i = 0; i < kColumns; ++i) {
-        const float squared = sweep.step(i);
-        surely[i] |= squared <= limits.surely ? bit : 0;
-        perhaps[i] |= squared <= limits.perhaps ? bit : 0;
-      }
-    }
-    for (int i = 0; i < kColumns && i < count; ++i) {
-      std::uint32_t inside = surely[i];
-      for (std::uint32_t doubtful = perhaps[i] & ~inside; doubtful != 0; doubtful &= doubtful - 1) {
-        const int z = lowest_bit(doubtful);
-        const Vector voxel{{static_cast<double>(box.low[0] + sweep.x[i]),
-                            static_cast<double>(box.low[1] + sweep.y[i]),
-                            static_cast<double>(box.low[2] + z)}};
-        if (near_triangle(voxel, triangles[piece.triangle], band)) inside |= 1U << z;
-      }
-      mark(leaves, (box.low[0] & 7) + sweep.x[i], (box.low[1] & 7) + sweep.y[i],
-           inside << (box.low[2] & 7));
-    }
-  }
-
-  VOXNEAR_DEVICE void mark(const PieceLeaves& leaves, int x, int y, std::uint32_t column) const {
-    for (int z = 0; column != 0; z += 8, column >>= 8) {
-      const std::uint64_t bits = std::uint64_t{column & 0xFF} << (y & 7) * 8;
-      if (bits == 0) continue;
-      std::uint64_t* word = &masks[leaves.at(x, y, z)].words[x & 7];
-      // About ten triangles reach each voxel, and a load is far cheaper than an update.
-      if ((atomic_load(word) & bits) != bits) atomic_or(word, bits);
-    }
-  }
-};
-
-/// Floats that are not negative order as their bits do, so the nearest triangle wins an integer
-/// minimum, in whatever order they come.
-struct KeepNearest {
-  GridView grid;
-  std::uint32_t* nearest;
-  Thresholds limits;
-
-  VOXNEAR_DEVICE void operator()(const Piece& piece, const PieceLeaves& leaves, Sweep& sweep,
-                                 int count) const {
-    const Box& box = piece.box;
-    const int bottom = box.low[2] & 7;
-    for (int z = bottom; z <= bottom + (box.high[2] - box.low[2]); ++z) {
-      float squared[kColumns];
-      for (int i = 0; i < kColumns; ++i) squared[i] = sweep.step(i);
-      for (int i = 0; i < kColumns && i < count; ++i) {
-        if (squared[i] > limits.perhaps) continue;
-        const int x = (box.low[0] & 7) + sweep.x[i];
-        const int y = (box.low[1] & 7) + sweep.y[i];
-        const std::int64_t row = grid.lookup_in_leaf(leaves.at(x, y, z), x, y, z);
-        if (row >= 0) atomic_min(nearest + row, bit_cast<std::uint32_t>(squared[i]));
-      }
-    }
-  }
-};
-
 Array<float> measure(Executor& executor, const Meshes& meshes, const LeafTable& table,
                      const Array<Piece>& pieces, const Triangle* triangles) {
   auto distances = executor.context().allocate<float>(table.voxels());
   if (distances.empty()) return distances;
   auto* nearest = reinterpret_cast<std::uint32_t*>(distances.data());
   executor.context().fill_bytes(nearest, 0xFF, distances.size() * sizeof(float));
-  sweep_pieces(executor, "measure voxels", pieces, triangles, table.lookup_view(),
-               KeepNearest{table.lookup_view(), nearest, Thresholds(meshes.band)});
+  keep_nearest_op(
+      executor.context(),
+      {pieces.data(), pieces.size(), triangles, table.view(), table.lookup_view(), meshes.band},
+      nearest);
 
   const TableView view = table.view();
   const TransformsView transforms = meshes.transforms;
@@ -329,8 +249,8 @@ LeafTable from_mesh(Context& context, const Meshes& meshes, Array<float>* distan
   if (table.leaves() > 0) {
     LeafMask* masks = table.view().masks;
     context.fill_bytes(masks, 0, table.leaves() * sizeof(LeafMask));
-    sweep_pieces(executor, "mark voxels", pieces, triangles.data(), table.lookup_view(),
-                 MarkVoxels{triangles.data(), masks, meshes.band, Thresholds(meshes.band)});
+    mark_voxels_op(context, {pieces.data(), pieces.size(), triangles.data(), table.view(),
+                             table.lookup_view(), meshes.band});
     table = rebuild(executor, "keep marked", table,
                     [=] VOXNEAR_DEVICE(std::int64_t leaf) { return masks[leaf]; });
   }

@@ -6,11 +6,15 @@
 // plane to the nearest edge. Everything in it is an affine function of the voxel, so a step along z
 // is seven additions. The functions are set up in float64 around the box's own centre, which keeps
 // the error the same for a triangle of any size, anywhere in int32.
+//
+// grid/gpu/mesh_sweep.cpp and backend/cpu/grid/mesh_sweep.cpp take the steps, with the same
+// operations in the same order, so that distances have the same bits on every device.
 
 #include <cstdint>
 
 #include "backend/executor.h"
 #include "grid/kernels/mesh_triangle.h"
+#include "grid/mesh.h"
 
 namespace voxnear::detail::mesh {
 
@@ -24,12 +28,17 @@ struct alignas(16) Piece {
   std::int32_t member;
 };
 
-/// Bounds the error of a swept distance: about twice what 17 steps can add to seven functions.
-inline double sweep_error(double band) { return 4e-6 * (band + 16); }
+/// Swept squared distances up to `surely` are inside the band, and those past `perhaps` outside.
+struct Thresholds {
+  float surely;
+  float perhaps;
 
-/// A GPU lane takes one column of voxels at a time. The CPU takes several, which its compiler
-/// turns into vector instructions.
-inline constexpr int kColumns = Executor::kIsGpu ? 1 : 8;
+  explicit Thresholds(double band) {
+    const double error = 4e-6 * (band + 16);  // twice what 17 steps can add to the functions
+    surely = band > error ? static_cast<float>((band - error) * (band - error)) : -1.0F;
+    perhaps = static_cast<float>((band + error) * (band + error));
+  }
+};
 
 struct alignas(16) Affine {
   float x, y, z, constant;
@@ -84,69 +93,42 @@ struct Field {
   }
 };
 
-/// `kColumns` columns of a box, moving up together. Columns are numbered with y fastest.
-class Sweep {
- public:
-  int x[kColumns];  ///< from the box's low corner
-  int y[kColumns];
+/// A box's columns along z, numbered with y fastest.
+struct Columns {
+  int height;  ///< along y
+  int count;
+  int steps;  ///< along z
+  int reciprocal;
 
-  VOXNEAR_DEVICE Sweep(const Field& field, const Box& box, int first_column) : field_(field) {
-    const int height = box.high[1] - box.low[1] + 1;
-    const int reciprocal = 65536 / height + 1;  // exact for so few columns
-    const auto dz = static_cast<float>(-Field::half_of(box, 2));
-    float dx[kColumns];
-    float dy[kColumns];
-    for (int i = 0; i < kColumns; ++i) {
-      x[i] = (first_column + i) * reciprocal >> 16;
-      y[i] = first_column + i - x[i] * height;
-      dx[i] = static_cast<float>(x[i] - Field::half_of(box, 0));
-      dy[i] = static_cast<float>(y[i] - Field::half_of(box, 1));
-    }
-    VOXNEAR_UNROLL
-    for (int f = 0; f < Field::kFunctions; ++f) {
-      const Affine& function = field.functions[f];
-      const float bottom = function.constant + dz * function.z;
-      for (int i = 0; i < kColumns; ++i) {
-        values_[f][i] = bottom + dx[i] * function.x + dy[i] * function.y;
-      }
-    }
-  }
+  VOXNEAR_DEVICE explicit Columns(const Box& box)
+      : height(box.high[1] - box.low[1] + 1),
+        count((box.high[0] - box.low[0] + 1) * height),
+        steps(box.high[2] - box.low[2] + 1),
+        reciprocal(65536 / height + 1) {}
 
-  /// The squared distance of column i's current voxel. The column then moves on to the next.
-  VOXNEAR_DEVICE float step(int i) {
-    float outside[3];
-    float beyond[3];
-    float to_edge[3];
-    VOXNEAR_UNROLL
-    for (int edge = 0; edge < 3; ++edge) {
-      const float along = values_[2 + 2 * edge][i];
-      outside[edge] = values_[1 + 2 * edge][i];
-      beyond[edge] = along - least(most(along, field_.starts[edge]), field_.ends[edge]);
-      to_edge[edge] = outside[edge] * outside[edge] + beyond[edge] * beyond[edge];
-    }
-    // Past a sliver's tip, rounding can put a voxel inside all three edges, but not also over the
-    // longest one.
-    const float off_face =
-        most(most(outside[0], outside[1]), most(outside[2], absolute(beyond[0])));
-    const float in_plane = least(least(to_edge[0], to_edge[1]), to_edge[2]);
-    const float squared = values_[0][i] * values_[0][i] + (off_face > 0 ? in_plane : 0.0F);
-    VOXNEAR_UNROLL
-    for (int f = 0; f < Field::kFunctions; ++f) values_[f][i] += field_.functions[f].z;
-    return squared;
-  }
-
- private:
-  // There are no NaNs here, so each device takes the form that is one instruction on it.
-  VOXNEAR_DEVICE static float least(float a, float b) {
-    return Executor::kIsGpu ? minimum(a, b) : a < b ? a : b;
-  }
-  VOXNEAR_DEVICE static float most(float a, float b) {
-    return Executor::kIsGpu ? maximum(a, b) : a > b ? a : b;
-  }
-
-  const Field& field_;
-  float values_[Field::kFunctions][kColumns];
+  /// From the box's low corner. The product is exact for so few columns.
+  [[nodiscard]] VOXNEAR_DEVICE int x(int column) const { return column * reciprocal >> 16; }
+  [[nodiscard]] VOXNEAR_DEVICE int y(int column) const { return column - x(column) * height; }
 };
+
+/// The voxels of the column at (x, y) that are in the band, one bit each. Float64 settles those
+/// that the sweep left in doubt.
+VOXNEAR_DEVICE inline std::uint32_t settle(const SweepInput& input, const Piece& piece, int x,
+                                           int y, std::uint32_t surely, std::uint32_t perhaps) {
+  const std::int32_t* low = piece.box.low;
+  for (std::uint32_t doubtful = perhaps & ~surely; doubtful != 0; doubtful &= doubtful - 1) {
+    const int z = lowest_bit(doubtful);
+    const Vector voxel{{static_cast<double>(low[0] + x), static_cast<double>(low[1] + y),
+                        static_cast<double>(low[2] + z)}};
+    if (near_triangle(voxel, input.triangles[piece.triangle], input.band)) surely |= 1U << z;
+  }
+  return surely;
+}
+
+/// About ten triangles reach each voxel, and a load is far cheaper than an update.
+VOXNEAR_DEVICE inline void set_bits(std::uint64_t* word, std::uint64_t bits) {
+  if ((atomic_load(word) & bits) != bits) atomic_or(word, bits);
+}
 
 /// The table's leaves that a piece touches, or -1 for those that it lacks.
 struct PieceLeaves {
@@ -174,49 +156,25 @@ struct PieceLeaves {
   }
 };
 
-struct SweepShared {
-  Field fields[Group::kLanes];
-  Piece pieces[Group::kLanes];
-  PieceLeaves leaves;
-};
+/// The active voxels of one leaf's column, which have consecutive rows.
+struct Run {
+  std::uint32_t active = 0;  ///< a bit for each z
+  std::int64_t row = 0;
 
-/// Calls `visit(piece, leaves, sweep, count)` for every run of `count` columns of every piece.
-///
-/// Each lane sets up one piece, and then the group shares out the columns of each in turn. So no
-/// lane repeats another's float64 work, and all take the same number of steps.
-template <class Visit>
-void sweep_pieces(Executor& executor, const char* name, const Array<Piece>& all,
-                  const Triangle* triangles, GridView grid, Visit visit) {
-  constexpr std::int64_t kGroupsToFillGpu = 8192;
-  const Piece* pieces = all.data();
-  const std::int64_t total = all.size();
-  const std::int64_t per_group =
-      std::min<std::int64_t>(total / kGroupsToFillGpu + 1, Group::kLanes);
-  executor.for_each_group<SweepShared, 4>(
-      name, (total + per_group - 1) / per_group,
-      [=] VOXNEAR_DEVICE(const Group& group, std::int64_t run, SweepShared& shared) {
-        const auto count = static_cast<int>(minimum(per_group, total - run * per_group));
-        if (group.lane() < count) {
-          const Piece own = pieces[run * per_group + group.lane()];
-          shared.pieces[group.lane()] = own;
-          if (!own.box.empty())
-            shared.fields[group.lane()] = Field(triangles[own.triangle], own.box);
-        }
-        for (int turn = 0; turn < count; ++turn) {
-          group.sync();
-          const Piece piece = shared.pieces[turn];
-          if (piece.box.empty()) continue;
-          shared.leaves.find(group, grid, piece);
-          const Field field = shared.fields[turn];
-          const int columns = (piece.box.high[0] - piece.box.low[0] + 1) *
-                              (piece.box.high[1] - piece.box.low[1] + 1);
-          for (int first = group.lane() * kColumns; first < columns;
-               first += Group::kLanes * kColumns) {
-            Sweep sweep(field, piece.box, first);
-            visit(piece, shared.leaves, sweep, minimum(int{kColumns}, columns - first));
-          }
-        }
-      });
-}
+  /// `leaf` may be -1. Only the low three bits of x and y count.
+  VOXNEAR_DEVICE static Run of(const TableView& table, std::int32_t leaf, int x, int y) {
+    if (leaf < 0) return {};
+    const std::uint64_t word = table.masks[leaf].words[x & 7];
+    const LeafRows rows = table.rows[leaf];
+    const int shift = (y & 7) * 8;
+    return {static_cast<std::uint32_t>(word >> shift & 0xFF),
+            rows.first + rows.before(x & 7) + popcount(word & ((std::uint64_t{1} << shift) - 1))};
+  }
+
+  /// The row of an active voxel. Only the low three bits of z count.
+  [[nodiscard]] VOXNEAR_DEVICE std::int64_t row_of(int z) const {
+    return row + popcount(active & ((1U << (z & 7)) - 1));
+  }
+};
 
 }  // namespace voxnear::detail::mesh
