@@ -230,6 +230,7 @@ TEST_P(Index, EightThreadsOnFourStreamsShareOneIndex) {
                               Stream::create(device(), GetParam().ordering));
     std::vector<std::vector<std::int64_t>> found(8);
     std::vector<std::jthread> threads;
+    threads.reserve(found.size());
     for (std::size_t t = 0; t < found.size(); ++t) {
       threads.emplace_back([&, t] {
         found[t] = integers_of(index.knn(queries, 5, {}, {}, streams[t % streams.size()]).indices);

@@ -108,8 +108,10 @@ void for_each_query_tile(const Cloud& cloud, const Pass& pass, std::int64_t most
       pass.goal == Goal::list ? pass.pairs / queries : std::min(2 * pass.k, cloud.points.rows());
   const std::int64_t affordable =
       pass.queries.scratch_bytes / threads / (2 * sizeof(T)) / (held + 1);
-  const std::int64_t tile =
-      std::max<std::int64_t>(1, std::min({most, affordable, (queries + threads - 1) / threads}));
+  // Each thread gets the same number of equal tiles.
+  const std::int64_t per_round = threads * std::clamp<std::int64_t>(affordable, 1, most);
+  const std::int64_t tiles = threads * ((queries + per_round - 1) / per_round);
+  const std::int64_t tile = (queries + tiles - 1) / tiles;
   const double work = static_cast<double>(cloud.points.size()) / cloud.splits.members;
   const std::int64_t grain = tile * (1 + static_cast<std::int64_t>(kWorkPerTask / work / tile));
 

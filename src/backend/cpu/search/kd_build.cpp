@@ -72,6 +72,7 @@ class Builder {
 
   void split_to_strips() {
     std::vector<Part> parts;
+    parts.reserve(tree_.members.size());
     for (const KdMember& member : tree_.members) parts.push_back({member.begin, member.end});
     while (!parts.empty()) {
       std::vector<Part> halves(2 * parts.size());

@@ -60,7 +60,8 @@ struct FragmentLayout {
 };
 
 /// sums += a (16 x 16) times b (16 x 8).
-__device__ void multiply_add(float (&sums)[4], uint4 a, unsigned b0, unsigned b1) {
+__device__ void multiply_add(float (&sums)[4], [[maybe_unused]] uint4 a,
+                             [[maybe_unused]] unsigned b0, [[maybe_unused]] unsigned b1) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
