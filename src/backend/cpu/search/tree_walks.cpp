@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/checks.h"
 #include "search/tree_layout.h"
@@ -65,7 +66,11 @@ class NearestFinder {
     found_.clear(query.excluded);
     if (!query.searches) return found_;
     T limit = query.limit;
-    if (HWY_UNLIKELY(!find_by_guess(query, bundle, limit))) {
+    if (HWY_LIKELY(rest_ == 0 && find_by_guess(query, bundle, limit))) {
+      next_rest_ = 0;
+    } else {
+      rest_ = rest_ > 0 ? rest_ - 1
+                        : std::exchange(next_rest_, std::min(2 * next_rest_ + 1, kLongestRest));
       found_.clear(query.excluded);
       worst_s_ = limit;
       worst_row_ = kNoPoint;
@@ -76,7 +81,7 @@ class NearestFinder {
     found_.keep_lowest(k_);
     const T s = found_.size() == k_ ? found_.s(k_ - 1) : query.limit;
     usual_s_ = usual_s_ == kInfinity<T> ? s : usual_s_ + (s - usual_s_) * learning_rate_;
-    reach_ = usual_s_ * margin_ * (margin_ + kGrowth);
+    reach_ = next_rest_ < kLongestRest ? usual_s_ * margin_ * (margin_ + kGrowth) : -1;
     return found_;
   }
 
@@ -85,6 +90,7 @@ class NearestFinder {
   static constexpr double kDeviations = 1.7;
   static constexpr T kGrowth = 0.5;  // a further guess is the last times the margin and this
   static constexpr int kGuesses = 3;
+  static constexpr int kLongestRest = 31;
 
   // If it fails, it may still lower the limit to one that has k points within it.
   HWY_INLINE bool find_by_guess(const Query<T>& query, Bundle<T>& bundle, T& limit) {
@@ -170,6 +176,10 @@ class NearestFinder {
   T learning_rate_;  // a larger k scatters less, so it needs fewer queries to average
   T reach_ = kInfinity<T>;
   T usual_s_ = kInfinity<T>;  // of recent queries' k-th neighbours; infinity if unknown
+  // Among duplicates, or far from the points, guesses keep failing. Each failure in a row doubles
+  // the number of queries that go without one.
+  int rest_ = 0;
+  int next_rest_ = 0;
   Candidates<T> found_;
   // The careful walk's k-th best so far, and the number of candidates at which it is renewed.
   T worst_s_ = 0;
