@@ -10,9 +10,10 @@ namespace tree {
 
 constinit NearestOp nearest_op;
 constinit CountOp count_op;
-constinit decltype(list_op) list_op;
+constinit ListOp list_op;
 constinit NearestOp packet_nearest_op;
 constinit CountOp packet_count_op;
+constinit ListOp packet_list_op;
 
 }  // namespace tree
 }  // namespace voxnear::detail

@@ -220,19 +220,25 @@ struct Listing {
 using NearestOp =
     Op<void(Context&, const Job&, std::int64_t k, const NeighborOutput&, std::int64_t* counts)>;
 using CountOp = Op<void(Context&, const Job&, std::int64_t* counts)>;
+using ListOp = Op<void(Context&, const Job&, const Listing&)>;
 
 // Walks for one query at a time. Every device has them, and they take any k and any order.
 
 VOXNEAR_API extern NearestOp nearest_op;
 VOXNEAR_API extern CountOp count_op;
-VOXNEAR_API extern Op<void(Context&, const Job&, const Listing&)> list_op;
+VOXNEAR_API extern ListOp list_op;
 
 // Walks for 32 ordered queries together, on GPUs.
 
 /// More candidates would not fit in a lane's registers, of which SYCL's devices have fewer.
 constexpr int largest_packet_k(DeviceKind kind) { return kind == DeviceKind::cuda ? 32 : 8; }
 
+/// A packet sorts a row in time that grows with its square. Longer ones it hands to the whole
+/// group.
+inline constexpr int kLongestPacketRow = 192;
+
 VOXNEAR_API extern NearestOp packet_nearest_op;
 VOXNEAR_API extern CountOp packet_count_op;
+VOXNEAR_API extern ListOp packet_list_op;
 
 }  // namespace voxnear::detail::tree

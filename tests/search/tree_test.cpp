@@ -1,6 +1,7 @@
 // The tree on inputs large enough for several levels, ordered queries and packets. The reference
 // is too slow for these, so the answer is that of brute force on the CPU, which is held to it.
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <random>
@@ -144,6 +145,33 @@ TEST_P(Tree, GivesEachQueryItsOwnRadius) {
   expect_as_brute_force({.points = in_members(uniform_points(many(), 3, DType::float32, 6), 6),
                          .ks = {5},
                          .radius_per_query = radii});
+}
+
+// A dense corner gives a packet rows that fill its pool several times, and some too long for it.
+TEST_P(Tree, ListsRowsOfVeryDifferentLengthsSortedOrNot) {
+  Batch points = uniform_points(many(), 2, DType::float32, 12);
+  for (double& value : points.values) value *= value;
+  const double radius = std::sqrt(16.0 / many());
+  expect_as_brute_force(
+      {.points = points, .ks = {3}, .radii = {radius}, .options = {.return_distances = false}});
+
+  const NeighborIndex index(coordinates(points), {}, {.method = SearchMethod::tree}, watched());
+  const RadiusResult unsorted = index.radius({}, radius, {}, {.sort = false}, watched());
+  const RadiusResult sorted = index.radius({}, radius, {}, {}, watched());
+  stream().synchronize();
+  const std::vector<std::int64_t> splits = unsorted.row_splits.to_vector();
+  const auto by_index = [&](const RadiusResult& result) {
+    std::vector<std::pair<std::int64_t, double>> pairs;
+    std::ranges::transform(
+        integers_of(result.indices), reals_of(result.distances), std::back_inserter(pairs),
+        [](std::int64_t row, double distance) { return std::pair(row, distance); });
+    for (std::size_t q = 0; q + 1 < splits.size(); ++q)
+      std::sort(pairs.begin() + splits[q], pairs.begin() + splits[q + 1]);
+    return pairs;
+  };
+  EXPECT_TRUE(by_index(unsorted) == by_index(sorted));
+  EXPECT_NE(std::ranges::adjacent_find(splits, [](auto a, auto b) { return b - a > 200; }),
+            splits.end());
 }
 
 // More scales than there are frames, so that some points lie outside them all.

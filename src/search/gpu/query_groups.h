@@ -93,6 +93,32 @@ void count_by_groups(Context& context, const typename Walk::Source& search, std:
       });
 }
 
+/// Room for all the pairs of a radius search, in which long rows are gathered and sorted. It is the
+/// output itself, where that has the right types.
+template <class T>
+struct PairRoom {
+  PairRoom(Context& context, const Listing& listing)
+      : s(context.allocate<T>(listing.output.distances == nullptr ? listing.pairs : 0)),
+        rows(context.allocate<std::int32_t>(listing.output.wide_indices ? listing.pairs : 0)),
+        run{s.empty() ? static_cast<T*>(listing.output.distances) : s.data(),
+            rows.empty() ? static_cast<std::int32_t*>(listing.output.indices) : rows.data()} {}
+
+  Array<T> s;
+  Array<std::int32_t> rows;
+  CandidateRun<T> run;
+};
+
+/// Writes a gathered row from entry `first` of the output on.
+template <class T>
+VOXNEAR_DEVICE void write_row(const Group& group, const CandidateRun<T>& run,
+                              const Listing& listing, std::int64_t first) {
+  if (listing.sorted) run.sort(group);
+  group.sync();
+  for (std::int64_t rank = group.lane(); rank < run.size; rank += Group::kLanes) {
+    put_neighbor(listing.output, first + rank, run.rows[rank], run.s[rank]);
+  }
+}
+
 // Writes a row of at most two candidates a lane in order, unless two have the same s. Each lane
 // counts those that go before its own, which takes a third of the steps of a sorting network.
 template <class T>
@@ -124,36 +150,24 @@ VOXNEAR_DEVICE bool write_by_rank(const Group& group, Room<T, kSharedCandidates>
 
 template <class Walk, class T = typename Walk::Number>
 void list_by_groups(Context& context, const typename Walk::Source& search, const Listing& listing) {
-  const NeighborOutput output = listing.output;
-  const std::int64_t* row_splits = listing.row_splits;
-  const bool sorted = listing.sorted;
-  // Long rows are gathered and sorted in the output itself, where that has the right types.
-  const auto s = context.allocate<T>(output.distances == nullptr ? listing.pairs : 0);
-  const auto rows = context.allocate<std::int32_t>(output.wide_indices ? listing.pairs : 0);
-  const CandidateRun<T> all{
-      s.empty() ? static_cast<T*>(output.distances) : s.data(),
-      rows.empty() ? static_cast<std::int32_t*>(output.indices) : rows.data()};
+  const PairRoom<T> pair_room(context, listing);
+  const CandidateRun<T> all = pair_room.run;
   Executor(context).for_each_group<Room<T, kSharedCandidates>, kResidentBlocks<T>>(
       "list by groups", search.query_splits.rows,
       [=]
       VOXNEAR_DEVICE(const Group& group, std::int64_t position, Room<T, kSharedCandidates>& room) {
         const Walk walk(search, position);
-        const std::int64_t first = row_splits[walk.row()];
-        const auto size = static_cast<int>(row_splits[walk.row() + 1] - first);
+        const std::int64_t first = listing.row_splits[walk.row()];
+        const auto size = static_cast<int>(listing.row_splits[walk.row() + 1] - first);
         if (size == 0) return;
         const bool in_shared = size <= kSharedCandidates;
         Tally<T> tally(
             {in_shared ? room.s : all.s + first, in_shared ? room.rows : all.rows + first},
             walk.limit());
         walk.collect_within(group, tally);
-        if (sorted) {
-          if (size <= 2 * Group::kLanes && write_by_rank(group, room, size, output, first)) return;
-          tally.run().sort(group);
-        }
-        group.sync();
-        for (std::int64_t rank = group.lane(); rank < size; rank += Group::kLanes) {
-          put_neighbor(output, first + rank, tally.run().rows[rank], tally.run().s[rank]);
-        }
+        const bool ranks = listing.sorted && size <= 2 * Group::kLanes;
+        if (ranks && write_by_rank(group, room, size, listing.output, first)) return;
+        write_row(group, tally.run(), listing, first);
       });
 }
 

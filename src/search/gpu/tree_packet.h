@@ -35,17 +35,19 @@ VOXNEAR_DEVICE T greatest(const Group& group, T value) {
 
 /// Packets never span members. Member m's are numbered from `begin(m) / 32 + m`, which needs no
 /// scan and leaves at most one empty.
-inline std::int64_t packets_for(const SplitsView& queries) {
+VOXNEAR_HOST_DEVICE inline std::int64_t packets_for(const SplitsView& queries) {
   return queries.rows / kWidth + queries.members;
 }
 
 template <class T>
 class Packet {
  public:
-  VOXNEAR_DEVICE Packet(const Group& group, const Search<T>& search, std::int64_t packet,
+  VOXNEAR_DEVICE Packet(const Group& group, const Search<T>& search, std::int64_t block,
                         Stage<T>& stage)
       : search_(search), stage_(stage) {
     const SplitsView& splits = search.query_splits;
+    // Outliers come last on the curve and take longest, so they start first.
+    const std::int64_t packet = packets_for(splits) - 1 - block;
     std::int64_t member = 0;
     for (std::int64_t high = splits.members; high - member > 1;) {
       const std::int64_t middle = (member + high) / 2;
@@ -58,9 +60,38 @@ class Packet {
       position = static_cast<int>(at);
       query = search.query(at, span);
     }
-    region = enclose(group, query.searches ? Box<T>{query.point, query.point} : Box<T>::empty());
+
     // A lane with nothing to find passes no comparison.
     if (!query.searches) query = {{{kNan<T>, kNan<T>, kNan<T>}}, 0, query.row, kNoPoint, false};
+  }
+
+  /// Makes `region` the box around the queries of the lanes that take part.
+  VOXNEAR_DEVICE void enclose_lanes(const Group& group, bool takes_part) {
+    region = enclose(group, takes_part ? Box<T>{query.point, query.point} : Box<T>::empty());
+  }
+
+  /// In each lane that takes part, calls `take(entry)` for the points within the query's limit.
+  template <class Take>
+  VOXNEAR_DEVICE void for_each_within(const Group& group, bool takes_part, const Take& take) {
+    enclose_lanes(group, takes_part);
+    const T limit = takes_part ? query.limit : -1;
+    const T widest = greatest(group, takes_part ? query.limit : 0);
+    const auto take_staged = [&] {
+      while (has_step()) {
+        step([&](Entry<T> entry) {
+          if (entry.s <= limit && entry.row != query.excluded) take(entry);
+        });
+      }
+    };
+    const auto wanted = [&](const Node<T>& node, int slot) {
+      return group.any(gap(node, slot) <= limit);
+    };
+    walk_within(group, search_, span, region, widest, wanted, [&](int leaf) {
+      stage(group, leaf, widest);
+      take_staged();
+    });
+    pad(group);
+    take_staged();
   }
 
   [[nodiscard]] VOXNEAR_DEVICE T gap(const Node<T>& node, int slot) const {
@@ -111,7 +142,7 @@ class Packet {
   Span span;
   int position = -1;
   Query<T> query{{}, 0, kNoPoint, kNoPoint, false};  ///< its row is kNoPoint if the lane has none
-  Box<T> region;                                     ///< around the queries that search
+  Box<T> region;
 
  private:
   // All loads come before the first `take`, whose stores the compiler would not move them across.

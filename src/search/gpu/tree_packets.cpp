@@ -17,25 +17,9 @@ void count_in_packets(Context& context, const Search<T>& search, std::int64_t* c
         const Group group = block.group();
         Packet<T> packet(group, search, block.index(), stage);
         const Query<T>& query = packet.query;
-        const T widest = greatest(group, query.limit);
         int count = 0;
-        const auto tally = [&] {
-          while (packet.has_step()) {
-            packet.step([&](Entry<T> entry) {
-              if (entry.s <= query.limit && entry.row != query.excluded) ++count;
-            });
-          }
-        };
-        const auto wanted = [&](const Node<T>& node, int slot) {
-          return group.any(packet.gap(node, slot) <= query.limit && query.searches);
-        };
         if (group.any(query.searches)) {
-          walk_within(group, search, packet.span, packet.region, widest, wanted, [&](int leaf) {
-            packet.stage(group, leaf, widest);
-            tally();
-          });
-          packet.pad(group);
-          tally();
+          packet.for_each_within(group, query.searches, [&](Entry<T>) { ++count; });
         }
         if (query.row != kNoPoint) counts[query.row] = count;
       });
@@ -86,6 +70,7 @@ class PacketNearest {
       const Entry<T> best{node.lowest_row[child % kWidth], packet_.gap(node, child % kWidth)};
       return group_.any(best < list_.worst() && searches);
     };
+    packet_.enclose_lanes(group_, searches);
     NearestFirst<T> walk(search_, packet_.span, packet_.region);
     for (int leaf = 0; leaf >= 0;) {
       const T widest = greatest(group_, list_.worst().s);
@@ -179,7 +164,21 @@ class PacketNearest {
   Entry<T>* top_;
 };
 
-template <class T, int kSize, int kBatch, int kResidentBlocks, int kExtra = 0>
+// A larger batch takes fewer comparisons for each entry, but is less often full.
+template <int kSize>
+constexpr int kBatchFor = kSize == 1    ? 1
+                          : kSize <= 16 ? 8
+                                        : 16;
+
+// As many packets to a multiprocessor as leave them enough registers.
+template <class T>
+constexpr int resident_for(int size) {
+  const int in_float32 = size == 1 ? 32 : size <= 8 ? 24 : size <= 16 ? 20 : 16;
+  return sizeof(T) == 4 ? in_float32 : in_float32 - 8;
+}
+
+template <class T, int kSize, int kBatch = kBatchFor<kSize>, int kExtra = kBatch / 2,
+          int kResidentBlocks = resident_for<T>(kSize)>
 void nearest_in_packets(Context& context, const Search<T>& search, int k, NeighborOutput output,
                         std::int64_t* counts) {
   using Kernel = PacketNearest<T, kSize, kBatch, kExtra>;
@@ -195,16 +194,15 @@ void nearest_in_packets(Context& context, const Search<T>& search, int k, Neighb
 
 template <class T>
 auto kernel_for(int k, bool excludes) {
-  constexpr bool kNarrow = sizeof(T) == 4;
   if constexpr (largest_packet_k(kDeviceKind) > 8) {
-    if (k > 16) return nearest_in_packets < T, 32, kNarrow ? 16 : 8, kNarrow ? 16 : 8 > ;
-    if (k > 8) return nearest_in_packets < T, 16, 8, kNarrow ? 20 : 12 > ;
+    if (k > 16) return nearest_in_packets<T, 32>;
+    if (k > 8) return nearest_in_packets<T, 16>;
   }
-  if constexpr (kNarrow) {
-    if (k == 1 && !excludes)
-      return nearest_in_packets<T, 1, 1, 32>;  // only a merge leaves out a row
+  // Only a merge leaves out a row, and a list of one has none.
+  if constexpr (sizeof(T) == 4) {
+    if (k == 1 && !excludes) return nearest_in_packets<T, 1>;
   }
-  return nearest_in_packets < T, 8, kNarrow ? 8 : 4, kNarrow ? 24 : 16 > ;
+  return nearest_in_packets<T, 8>;
 }
 
 void nearest(Context& context, const Job& job, std::int64_t wanted, const NeighborOutput& output,

@@ -1,64 +1,11 @@
-// Tree searches that give each query a whole group, with one point of a leaf in each lane. They do
-// not care how far apart the queries are, and write long rows in order.
+// The tree searches that GPUs make with one query to a group.
+
+#include "search/gpu/tree_single.h"
 
 #include "core/checks.h"
-#include "search/gpu/query_groups.h"
-#include "search/gpu/tree_walks.h"
-#include "search/numbers.h"
 
 namespace voxnear::detail::tree {
 namespace {
-
-template <class T>
-class Single {
- public:
-  using Number = T;
-  using Source = Search<T>;
-
-  VOXNEAR_DEVICE Single(const Search<T>& search, std::int64_t position)
-      : search_(search),
-        span_(search.span(search.query_splits.member_of(position))),
-        query_(search.query(position, span_)) {}
-
-  [[nodiscard]] VOXNEAR_DEVICE std::int64_t row() const { return query_.row; }
-  [[nodiscard]] VOXNEAR_DEVICE T limit() const { return query_.limit; }
-
-  template <class Collector>
-  VOXNEAR_DEVICE void collect_nearest(const Group& group, Collector& collector) const {
-    if (!query_.searches) return;
-    NearestFirst<T> walk(search_, span_, {query_.point, query_.point});
-    for (;;) {
-      const int leaf = walk.next(group, collector.worst().s, collector.worst().row,
-                                 [](const Node<T>&, int, int) { return true; });
-      if (leaf < 0) return;
-      offer(group, leaf, collector);
-    }
-  }
-
-  VOXNEAR_DEVICE void collect_within(const Group& group, Tally<T>& tally) const {
-    if (!query_.searches) return;
-    walk_within(
-        group, search_, span_, {query_.point, query_.point}, query_.limit,
-        [](const Node<T>&, int) { return true; }, [&](int leaf) { offer(group, leaf, tally); });
-  }
-
- private:
-  template <class Collector>
-  VOXNEAR_DEVICE void offer(const Group& group, int item, Collector& collector) const {
-    const Leaf<T>& leaf = search_.leaves[item];
-    const int lane = group.lane();
-    const T s = separation_of(search_.metric, query_.point.axis[0] - leaf.axis[0][lane],
-                              query_.point.axis[1] - leaf.axis[1][lane],
-                              query_.point.axis[2] - leaf.axis[2][lane]);
-    const std::uint32_t row = leaf.row[lane];
-    collector.offer(group, s, static_cast<std::int32_t>(row),
-                    span_.holds(item * kWidth + lane) && row != query_.excluded);
-  }
-
-  const Search<T>& search_;
-  Span span_;
-  Query<T> query_;
-};
 
 void nearest(Context& context, const Job& job, std::int64_t k, const NeighborOutput& output,
              std::int64_t* counts) {

@@ -202,7 +202,10 @@ class TreeSearcher final : public Searcher {
     return count_then_list<T>(
         context, queries.splits.rows, format,
         [&](std::int64_t* counts) { count(context, job, counts); },
-        [&](const Listing& listing) { list_op(context, job, listing); });
+        [&](const Listing& listing) {
+          const bool short_rows = listing.pairs / queries.splits.rows <= kLongestPacketRow;
+          (short_rows && suits_packets(job) ? packet_list_op : list_op)(context, job, listing);
+        });
   }
 
  private:
