@@ -1,5 +1,7 @@
 #include "grid/nanovdb_read.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -21,6 +23,8 @@ namespace {
 constexpr std::uint32_t kOpenVdbMagic = 0x56444220;
 constexpr std::array kLevelNames{"leaves", "lower nodes", "upper nodes"};
 constexpr std::array kVoxelBits{9, 21, 36};  // of a node of each level
+constexpr double kPeakBytesPerLeaf =
+    sizeof(FoundNode) + 2 * 116;  // a table, and its copy in a batch
 
 using enum DType;
 constexpr ValueType kValueTypes[] = {
@@ -235,7 +239,8 @@ void refuse_link(std::span<const CheckedGrid> grids, std::uint64_t fault) {
              : "two links lead to this node");
 }
 
-void check_found(std::span<const CheckedGrid> grids, Level level, std::int64_t found) {
+void check_found(Device device, std::span<const CheckedGrid> grids, Level level,
+                 std::int64_t found) {
   double most = 0;
   for (const CheckedGrid& grid : grids) {
     most += static_cast<double>(grid.plan.nodes[level].count) +
@@ -246,6 +251,14 @@ void check_found(std::span<const CheckedGrid> grids, Level level, std::int64_t f
                            found, " ", kLevelNames[level], ", but the headers allow only ", most));
   }
   LeafTable::check_size(static_cast<double>(found));
+  // A GPU refuses what it cannot hold. The host grants it, and kills the process when it is used.
+  const double bytes = static_cast<double>(found) * kPeakBytesPerLeaf;
+  const double memory =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  if (device.is_cpu() && memory > 0 && bytes > memory) {
+    throw MemoryError(text("the grids' active tiles expand to ", found, " ", kLevelNames[level],
+                           ", which need ", describe_bytes(bytes)));
+  }
 }
 
 GridBatch read_grids(Context& context, const AnyView& buffer, std::span<const CheckedGrid> grids,

@@ -119,8 +119,9 @@ inline constexpr int kLinkFaultBits = 1;
 [[noreturn]] VOXNEAR_API void refuse_link(std::span<const CheckedGrid> grids, std::uint64_t fault);
 
 /// Throws unless the grids' headers leave room for this many nodes of a level. It keeps a few
-/// stray bits from expanding into gigabytes.
-VOXNEAR_API void check_found(std::span<const CheckedGrid> grids, Level level, std::int64_t found);
+/// stray bits from expanding into gigabytes, and real tiles from outgrowing the memory.
+VOXNEAR_API void check_found(Device device, std::span<const CheckedGrid> grids, Level level,
+                             std::int64_t found);
 
 /// The heads of a chain of grids, up to the first whose size leads nowhere. Two waits.
 VOXNEAR_API extern Op<std::vector<GridHead>(Context&, const AnyView& buffer)> read_heads_op;

@@ -156,6 +156,18 @@ def test_tiles_of_upper_nodes_expand(path):
     assert channels["values"][grid.lookup([[-3969, 127, 255]])] == 2
 
 
+def test_root_tiles_that_outgrow_the_memory_are_refused(path):
+    """Eight tiles are 2^30 leaves, which is as many as a batch may have."""
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > 250e9:
+        pytest.skip("this machine could hold them")
+    content = small_grid("float", 1, 2)[0][:800]
+    content += b"".join(struct.pack("<QqIf8x", key, 0, 1, 1) for key in range(8))
+    struct.pack_into("<Q", content, 32, len(content))
+    struct.pack_into("<3I12xQ24xI", content, 704, 0, 0, 0, 8 << 36, 8)
+    with pytest.raises(MemoryError, match="active tiles expand to 1073741824 leaves"):
+        load_bytes(path, content)
+
+
 def test_gapped_numbers_are_followed_and_checked(path):
     content, numbers = small_grid("OnIndex", first=21, tile=7)
     squares = (np.arange(23, dtype="f4") ** 2).tobytes()

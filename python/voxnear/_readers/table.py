@@ -211,6 +211,20 @@ def _check_stated_count(lines: list[str], rows: Lines) -> None:
         raise FormatError(f"line 1 gives {above} points, but the file holds {len(rows.texts)}")
 
 
+def _parse_plain(texts: list[str], layout: _Layout) -> Floats | None:
+    """The points, several times faster, if the rows are equally wide and need no judgement."""
+    separator, axes, width, _ = layout
+    if separator == ";" and not any("." in text for text in texts):
+        texts = [text.replace(",", ".") for text in texts]
+    try:
+        if separator and all(t.count(separator) == width - 1 and '"' not in t for t in texts):
+            return np.loadtxt(texts, delimiter=separator, usecols=axes, comments=None, ndmin=2)
+        table = np.loadtxt(texts, delimiter=separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return np.ascontiguousarray(table[:, axes]) if table.shape[1] == width else None
+
+
 def _parse_rows(rows: Lines, layout: _Layout) -> Floats:
     separator, axes, width, named = layout
     if separator == "," and re.fullmatch(r"(\s*-?\d+,\d+,\s)+\s*-?\d+,\d+\s*", rows.texts[0]):
@@ -218,12 +232,8 @@ def _parse_rows(rows: Lines, layout: _Layout) -> Floats:
             f"{rows.place(0)}: the commas of {quote(rows.texts[0])} may separate values or mark"
             " decimals; use decimal points, or semicolons between values"
         )
-    try:
-        table = np.loadtxt(rows.texts, delimiter=separator, comments=None, ndmin=2)
-        if table.shape[1] == width:
-            return np.ascontiguousarray(table[:, axes])
-    except ValueError:
-        pass  # NumPy takes only plain numbers
+    if (points := _parse_plain(rows.texts, layout)) is not None:
+        return points
     # Writers leave out the empty cells at the end of a row, which shifts nothing under a header.
     least = max(axes) + 1 if named and separator else width
     cells = []

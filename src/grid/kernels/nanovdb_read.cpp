@@ -159,7 +159,7 @@ Array<FoundNode> find_children(Executor& executor, Walker walker,
   };
   const auto sums = sum_chunks<std::int64_t>(executor, "count children", items, count_of);
   const std::int64_t total = sums.read_total(context);
-  check_found(grids, static_cast<Level>(level - 1), total);
+  check_found(context.device(), grids, static_cast<Level>(level - 1), total);
 
   auto found = context.allocate<FoundNode>(total);
   FoundNode* out = found.data();
