@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -61,7 +62,11 @@ struct SearchOptions {
 using QueryPoints = std::optional<AnyView>;
 
 /// One radius, or a float32 or float64 array with one for each query.
-using Radius = std::variant<double, AnyView>;
+struct Radius : std::variant<double, AnyView> {
+  using variant::variant;
+  template <std::integral T>
+  Radius(T whole) : variant(static_cast<double>(whole)) {}
+};
 
 /// `[Q, k]` neighbours by ascending (distance, index). Missing ones are -1 and infinity.
 struct KnnResult {

@@ -14,7 +14,7 @@ constinit decltype(build_kd_tree_op) build_kd_tree_op;
 
 namespace {
 
-// Measured crossovers; docs/search.md gives the figures. Sizes are points in the largest member.
+// Crossovers; docs/search.md gives the figures. Sizes are points in the largest member.
 
 // Among Gaussian points, its worst case, the k-d tree keeps level with the other methods up to
 // here.
@@ -22,7 +22,7 @@ constexpr std::int64_t kMostAxesForKdTree = 12;
 constexpr std::int64_t kCpuPointsForTree = 48;
 constexpr std::int64_t kCpuPointsForGemm = 2048;
 
-// On a GPU, brute force wins small searches by its few launches.
+// On a GPU, brute force wins small searches by its few launches. These two are estimates.
 constexpr std::int64_t kGpuPairsForTree = 16'000'000;
 constexpr std::int64_t kGpuPointsForGemm = 2048;
 

@@ -66,7 +66,7 @@ TEST_P(HardSearch, APointExactlyAtTheRadiusIsInside) {
   for (const SearchMethod method : kEveryMethod) {
     const NeighborIndex index(coordinates({{0, 1, 2}, 1}), {}, {.method = method, .radius = 1},
                               stream());
-    const RadiusResult found = index.radius(coordinates({{0}, 1}), 1.0, {}, {}, stream());
+    const RadiusResult found = index.radius(coordinates({{0}, 1}), 1, {}, {}, stream());
     EXPECT_THAT(integers_of(found.indices), ElementsAre(0, 1)) << name_of(method);
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "core/backend.h"
 #include "search/fixture.h"
 
 namespace voxnear::testing {
@@ -210,6 +211,46 @@ TEST_P(Index, MovesBetweenDevices) {
   const auto expected = reals_of(index.knn({}, 3, {}, {}, stream()).distances);
   EXPECT_EQ(reals_of(on_host.knn({}, 3).distances), expected);
   EXPECT_EQ(reals_of(back.knn({}, 3, {}, {}, stream()).distances), expected);
+}
+
+/// The CPU's stream, claiming to be recorded into a graph.
+class CapturingStream final : public detail::StreamImpl {
+ public:
+  [[nodiscard]] bool capturing() const override { return true; }
+  [[nodiscard]] Device device() const override { return Device::cpu(); }
+  [[nodiscard]] std::uint64_t id() const override { return 0; }
+  void* native_handle() override { return nullptr; }
+  Stream service_stream() override { return cpu_; }
+  detail::KeptResource& pool() override { return cpu_.impl()->pool(); }
+  detail::KeptResource& staging() override { return pool(); }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    cpu_.impl()->copy(to, from, bytes);
+  }
+  void fill_bytes(void* to, std::uint8_t value, std::size_t bytes) override {
+    cpu_.impl()->fill_bytes(to, value, bytes);
+  }
+  Event record() override { return {}; }
+  void wait(void* /*native_event*/) override {}
+  void synchronize() override {}
+
+ private:
+  Stream cpu_ = Stream::of(Device::cpu());
+};
+
+TEST(LateMethod, IsKeptUnlessItWasBuiltDuringCapture) {
+  const Batch cloud = uniform_points(100, 3, DType::float64, 1);
+  // A grid cannot answer kNN, so the first such search builds another method.
+  const NeighborIndex index(View(cloud.values.data(), {100, 3}), {},
+                            {.method = SearchMethod::grid, .radius = 0.1});
+  const auto resource = std::make_shared<WatchedResource>();
+  const auto bytes_kept_after_knn = [&](const Stream& stream) {
+    index.knn({}, 2, {}, {}, stream.with_resource(resource));
+    return resource->live_bytes();
+  };
+  EXPECT_EQ(bytes_kept_after_knn(Stream(std::make_shared<CapturingStream>())), 0);
+  const std::size_t kept = bytes_kept_after_knn({});
+  EXPECT_GT(kept, 0);
+  EXPECT_EQ(bytes_kept_after_knn({}), kept);
 }
 
 TEST_P(Index, EightThreadsOnFourStreamsShareOneIndex) {
