@@ -78,7 +78,9 @@ class SyclBackend final : public Backend {
                              ", is not one of voxnear's: it needs a root device with sub-groups of "
                              "32, device and host USM and 64-bit atomics"));
     }
-    return Stream(std::make_shared<SyclStream>(static_cast<int>(found - devices_.begin()), queue));
+    auto stream = std::make_shared<SyclStream>(static_cast<int>(found - devices_.begin()), queue);
+    stream->share_with_caller();
+    return Stream(std::move(stream));
   }
 
  private:

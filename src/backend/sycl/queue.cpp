@@ -97,16 +97,29 @@ void SyclStream::forget_finished(std::deque<Unfinished>& calls) {
   while (!calls.empty() && is_done(calls.front().event)) calls.pop_front();
 }
 
+// Makes the last event one of `queue`, through a command that does nothing. DPC++'s barriers would
+// do the same, but block the host while a host task is among the dependencies.
+void SyclStream::mark(::sycl::queue& queue) {
+  last_ = queue.submit([&](::sycl::handler& handler) {
+    if (last_) handler.depends_on(*last_);
+    handler.single_task([] {});
+  });
+}
+
 ::sycl::queue& SyclStream::prepare_library_queue() {
   forget_finished(unfinished_);
   if (!library_queue_) {
     library_queue_.emplace(queue_.get_context(), queue_.get_device(), rethrow_first,
                            ::sycl::property::queue::in_order());
   }
-  // An in-order queue may hold the caller's own work, which our last event knows nothing of.
-  if (queue_.is_in_order()) last_ = queue_.ext_oneapi_submit_barrier();
-  if (last_) library_queue_->ext_oneapi_submit_barrier({*last_});
+  if (shares_order_) mark(queue_);
+  mark(*library_queue_);
   return *library_queue_;
+}
+
+void* SyclStream::native_handle() {
+  share_with_caller();
+  return &queue_;
 }
 
 KeptResource& SyclStream::pool() { return memory_.on_device; }
@@ -122,9 +135,7 @@ void SyclStream::fill_bytes(void* destination, std::uint8_t value, std::size_t b
 
 Event SyclStream::record() {
   const std::scoped_lock lock(mutex_);
-  if (queue_.is_in_order()) {
-    last_ = guard_sycl("an event", [&] { return queue_.ext_oneapi_submit_barrier(); });
-  }
+  if (shares_order_) guard_sycl("an event", [&] { mark(queue_); });
   return last_ ? Event(std::make_shared<SyclEvent>(*last_)) : Event();
 }
 

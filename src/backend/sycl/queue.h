@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -38,6 +39,9 @@ class SyclStream final : public StreamImpl, public std::enable_shared_from_this<
 
   static SyclStream& of(const Stream& stream) { return static_cast<SyclStream&>(*stream.impl()); }
 
+  /// From now on the caller may submit to the queue too.
+  void share_with_caller() { shares_order_ = queue_.is_in_order(); }
+
   /// Submits the command that `build(handler)` describes.
   template <class Build>
   void submit(const char* what, const Build& build) {
@@ -53,8 +57,8 @@ class SyclStream final : public StreamImpl, public std::enable_shared_from_this<
   /// Runs a oneDPL algorithm without blocking. `start(queue)` returns its future.
   ///
   /// oneDPL waits on the host for the dependencies that it is given, and dropping its future frees
-  /// or waits for its scratch. So it gets an in-order queue of its own behind a barrier, and the
-  /// future is kept until its work is done.
+  /// or waits for its scratch. So it gets an in-order queue of its own behind our last event, and
+  /// the future is kept until its work is done.
   template <class Start>
   void run_library(const char* what, const Start& start) {
     const std::scoped_lock lock(mutex_);
@@ -63,12 +67,12 @@ class SyclStream final : public StreamImpl, public std::enable_shared_from_this<
       const auto future = std::make_shared<decltype(start(queue))>(start(queue));
       last_ = future->event();
       unfinished_.push_back({*last_, future});
-      if (queue_.is_in_order()) last_ = queue_.ext_oneapi_submit_barrier({*last_});
+      if (shares_order_) mark(queue_);
     });
   }
 
   [[nodiscard]] Device device() const override { return Device::sycl(index_); }
-  void* native_handle() override { return &queue_; }
+  void* native_handle() override;
   [[nodiscard]] std::uint64_t id() const override { return id_; }
   [[nodiscard]] bool has_float64() const override { return has_float64_; }
   Stream service_stream() override { return Stream(shared_from_this()); }
@@ -86,6 +90,7 @@ class SyclStream final : public StreamImpl, public std::enable_shared_from_this<
     std::shared_ptr<void> future;
   };
 
+  void mark(::sycl::queue& queue);
   ::sycl::queue& prepare_library_queue();
   static void forget_finished(std::deque<Unfinished>& calls);
 
@@ -94,6 +99,8 @@ class SyclStream final : public StreamImpl, public std::enable_shared_from_this<
   SyclMemory& memory_;
   std::uint64_t id_ = unique_stream_id();
   bool has_float64_;
+  // The queue is in order and the caller holds it, so its own work there is part of the stream.
+  std::atomic<bool> shares_order_{false};
 
   std::mutex mutex_;
   std::optional<::sycl::event> last_;
