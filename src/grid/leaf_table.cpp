@@ -76,8 +76,7 @@ TableView LeafTable::view() const {
 
 GridView LeafTable::lookup_view() const {
   const TableView table = view();
-  return {table.leaves, table.masks, table.rows, table.slots,
-          static_cast<std::uint32_t>(kSlotsPerLeaf * leaves_)};
+  return {table.leaves, table.masks, table.rows, table.slots, table.slot_count()};
 }
 
 }  // namespace voxnear::detail

@@ -61,6 +61,10 @@ struct TableView {
   std::int32_t* upper_starts = nullptr;  ///< each upper node's first lower node, then their count
   std::int64_t leaf_count = 0;
   std::int64_t members = 0;
+
+  [[nodiscard]] VOXNEAR_HOST_DEVICE std::uint32_t slot_count() const {
+    return static_cast<std::uint32_t>(kSlotsPerLeaf * leaf_count);
+  }
 };
 
 /// One allocation of 116 bytes a leaf and 24 a member, whose bytes mean the same on every device,

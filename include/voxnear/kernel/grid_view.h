@@ -47,7 +47,7 @@ struct alignas(16) LeafRows {
 
   /// The leaf's active voxels in the words before `word`.
   [[nodiscard]] VOXNEAR_HOST_DEVICE int before(int word) const {
-    return word == 0 ? 0 : static_cast<int>((running >> (9 * (word - 1))) & 511);
+    return static_cast<int>((running >> ((9 * word - 9) & 63)) & (word == 0 ? 0 : 511));
   }
 };
 
@@ -92,9 +92,9 @@ class GridView {
     if (leaf < 0) return -1;
     const std::uint64_t word = masks_[leaf].words[x & 7];
     const std::uint64_t bit = std::uint64_t{1} << ((y & 7) * 8 + (z & 7));
-    if ((word & bit) == 0) return -1;
     const detail::LeafRows rows = rows_[leaf];
-    return rows.first + (rows.before(x & 7) + count_bits(word & (bit - 1)));
+    const std::int64_t row = rows.first + (rows.before(x & 7) + count_bits(word & (bit - 1)));
+    return row | -std::int64_t{(word & bit) == 0};  // no branch: a stencil's hits follow no pattern
   }
 
  private:

@@ -45,19 +45,20 @@ struct alignas(8) KeyWord {
 struct LeafDirectory {
   KeySpace space;
   KeyWord* bitmap = nullptr;
+  KeyTable::Reader tabled{};  ///< on the CPU
 
   std::int32_t* piece_counts = nullptr;        ///< for each item
   const std::int64_t* piece_starts = nullptr;  ///< for each item, once the pieces are counted
   Leaf* piece_leaves = nullptr;
   const std::int32_t* piece_numbers = nullptr;  ///< each piece's leaf in the table
 
-  [[nodiscard]] VOXNEAR_DEVICE KeyWord& word_of(const Leaf& leaf) const {
-    return bitmap[space.cell_of<std::uint32_t>(leaf) << (KeySpace::kSlotBits - 5) |
-                  KeySpace::slot_of(leaf) >> 5];
-  }
-
-  [[nodiscard]] VOXNEAR_DEVICE static std::uint32_t bit_of(const Leaf& leaf) {
-    return 1U << (KeySpace::slot_of(leaf) & 31);
+  /// A leaf's place in the bitmap.
+  [[nodiscard]] VOXNEAR_DEVICE std::uint32_t key_of(const Leaf& leaf) const {
+    if constexpr (Executor::kIsGpu) {
+      return space.key_of(leaf);
+    } else {
+      return tabled(leaf);
+    }
   }
 };
 
@@ -86,8 +87,9 @@ class NamingSink {
  private:
   VOXNEAR_DEVICE void note(const Leaf& leaf) {
     if (directory_.bitmap != nullptr) {
-      std::uint32_t* marked = &directory_.word_of(leaf).marked;
-      const std::uint32_t bit = LeafDirectory::bit_of(leaf);
+      const std::uint32_t key = directory_.key_of(leaf);
+      std::uint32_t* marked = &directory_.bitmap[key / 32].marked;
+      const std::uint32_t bit = 1U << (key % 32);
       // Most pieces find their leaf marked, and a load is far cheaper than an update.
       if ((atomic_load(marked) & bit) == 0) atomic_or(marked, bit);
     } else {
@@ -111,7 +113,15 @@ class FillingSink {
         disjoint_(disjoint) {}
 
   VOXNEAR_DEVICE void add_word(const Leaf& leaf, int x, std::uint64_t bits) {
-    if (bits != 0) atomic_or(&mask_of(leaf).words[x], bits);
+    if (bits == 0) return;
+    std::uint64_t* word = &mask_of(leaf).words[x];
+    if constexpr (Executor::kIsGpu) {
+      atomic_or(word, bits);
+    } else {
+      if (deferred_count_ == kMostDeferred) flush();
+      __builtin_prefetch(word, /*for writing*/ 1);
+      deferred_[deferred_count_++] = {word, bits};
+    }
   }
 
   VOXNEAR_DEVICE void add(const Leaf& leaf, const LeafMask& mask) {
@@ -123,11 +133,28 @@ class FillingSink {
     join(mask_of(leaf), make());
   }
 
+  /// Finishes the deferred words.
+  VOXNEAR_DEVICE void flush() {
+    for (int i = 0, count = deferred_count_; i < count; ++i) {
+      atomic_or(deferred_[i].word, deferred_[i].bits);
+    }
+    deferred_count_ = 0;
+  }
+
  private:
+  // A CPU's atomic update waits for its cache miss, so scattered words are fetched in batches.
+  static constexpr int kMostDeferred = Executor::kIsGpu ? 1 : 64;
+
+  struct Deferred {
+    std::uint64_t* word;
+    std::uint64_t bits;
+  };
+
   VOXNEAR_DEVICE LeafMask& mask_of(const Leaf& leaf) {
     if (directory_.bitmap == nullptr) return masks_[directory_.piece_numbers[next_++]];
-    const KeyWord word = directory_.word_of(leaf);
-    return masks_[word.marked_before + popcount(word.marked & (LeafDirectory::bit_of(leaf) - 1))];
+    const std::uint32_t key = directory_.key_of(leaf);
+    const KeyWord word = directory_.bitmap[key / 32];
+    return masks_[word.marked_before + popcount(word.marked & ((1U << (key % 32)) - 1))];
   }
 
   VOXNEAR_DEVICE void join(LeafMask& target, const LeafMask& mask) const {
@@ -145,6 +172,8 @@ class FillingSink {
   std::int64_t next_;
   LeafMask* masks_;
   bool disjoint_;
+  int deferred_count_ = 0;
+  Deferred deferred_[kMostDeferred];
 };
 
 /// The steps of `build` that are the same for every source.
@@ -165,6 +194,7 @@ class LeafNumbering {
   BuildPlan plan_;
   LeafDirectory directory_;
   Array<KeyWord> bitmap_;
+  KeyTable key_table_;
   Array<std::int32_t> piece_counts_;
   Array<std::int64_t> piece_starts_;
   Array<Leaf> piece_leaves_;
@@ -214,6 +244,7 @@ LeafTable build(Executor& executor, const char* name, const BuildPlan& plan, Sou
   executor.for_each("fill masks", plan.items, [=] VOXNEAR_DEVICE(std::int64_t item) {
     FillingSink sink(directory, item, masks, disjoint);
     source(item, sink);
+    sink.flush();
   });
   return finish_table(executor, std::move(table));
 }

@@ -18,8 +18,8 @@ struct Tally {
   }
 };
 
-/// A leaf counts the nodes of which it is the first.
-VOXNEAR_DEVICE Tally tally_of(const TableView& table, std::int64_t i) {
+/// A leaf counts the nodes of which it is the first. The box is left empty.
+VOXNEAR_DEVICE inline Tally tally_of(const TableView& table, std::int64_t i) {
   const Leaf leaf = table.leaves[i];
   const Leaf previous = table.leaves[i == 0 ? 0 : i - 1];
   const std::int32_t changed =
@@ -30,10 +30,10 @@ VOXNEAR_DEVICE Tally tally_of(const TableView& table, std::int64_t i) {
   int voxels = 0;
   VOXNEAR_UNROLL
   for (int x = 0; x < 8; ++x) voxels += popcount(mask.words[x]);
-  return {voxels, changed >> 7 != 0 ? 1 : 0, changed >> 12 != 0 ? 1 : 0, box_of(leaf, mask)};
+  return {voxels, changed >> 7 != 0 ? 1 : 0, changed >> 12 != 0 ? 1 : 0, {}};
 }
 
-VOXNEAR_DEVICE std::uint64_t running_counts(const LeafMask& mask) {
+VOXNEAR_DEVICE inline std::uint64_t running_counts(const LeafMask& mask) {
   std::uint64_t running = 0;
   std::uint64_t count = 0;
   VOXNEAR_UNROLL
@@ -46,7 +46,12 @@ VOXNEAR_DEVICE std::uint64_t running_counts(const LeafMask& mask) {
 
 /// Which leaf gets which slot varies from run to run, but no look-up can tell.
 VOXNEAR_DEVICE void enter(const TableView& table, const Leaf& leaf, std::int32_t number) {
-  const auto slots = static_cast<std::uint32_t>(kSlotsPerLeaf * table.leaf_count);
+  const std::uint32_t slots = table.slot_count();
+  if constexpr (!Executor::kIsGpu) {
+    constexpr std::int64_t kAhead = 8;  // leaves, whose work takes about as long as a cache miss
+    const Leaf later = table.leaves[minimum(number + kAhead, table.leaf_count - 1)];
+    __builtin_prefetch(table.slots + later.home_slot(slots), /*for writing*/ 1);
+  }
   for (std::uint32_t slot = leaf.home_slot(slots);
        atomic_cas(table.slots + slot, -1, number) >= 0;) {
     if (++slot == slots) slot = 0;
@@ -73,7 +78,6 @@ VOXNEAR_DEVICE void index_leaf(const TableView& table, std::int32_t i, const Tal
     for (std::int64_t member = table.members; member > leaf.member; --member) {
       table.starts[member] = {sum.voxels, i + 1, sum.lowers, sum.uppers};
     }
-    *table.bounds = sum.box;
   }
   enter(table, leaf, i);
 }
@@ -83,17 +87,20 @@ VOXNEAR_DEVICE void index_leaf(const TableView& table, std::int32_t i, const Tal
 LeafTable finish_table(Executor& executor, LeafTable table) {
   if (table.leaves() == 0) return LeafTable::empty(executor.context(), table.members());
   const TableView view = table.view();
-  const auto sums = sum_chunks<Tally>(executor, "count voxels", table.leaves(),
-                                      [=] VOXNEAR_DEVICE(std::int64_t i) {
-                                        for (int slot = 0; slot < kSlotsPerLeaf; ++slot)
-                                          view.slots[kSlotsPerLeaf * i + slot] = -1;
-                                        return tally_of(view, i);
-                                      });
+  const auto clear_and_count = [=] VOXNEAR_DEVICE(std::int64_t i) {
+    for (int slot = 0; slot < kSlotsPerLeaf; ++slot) view.slots[kSlotsPerLeaf * i + slot] = -1;
+    Tally tally = tally_of(view, i);
+    tally.box = box_of(view.leaves[i], view.masks[i]);
+    return tally;
+  };
+  const auto sums = sum_chunks<Tally>(executor, "count voxels", table.leaves(), clear_and_count);
+  const Tally* last_chunk = sums.sums.data() + sums.sums.size() - 1;
   scan_chunks(
       executor, "index leaves", sums,
       [=] VOXNEAR_DEVICE(std::int64_t i) { return tally_of(view, i); },
       [=] VOXNEAR_DEVICE(std::int64_t i, const Tally& own, const Tally& sum) {
         index_leaf(view, static_cast<std::int32_t>(i), own, sum);
+        if (i + 1 == view.leaf_count) *view.bounds = sum.box + last_chunk->box;
       });
   table.read_summary(executor.context());
   return table;

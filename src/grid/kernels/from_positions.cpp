@@ -39,20 +39,52 @@ LeafTable from_positions(Context& context, const Positions& positions) {
       });
 }
 
+/// A look-up is a chain of cache misses. A GPU hides them behind other lanes; a CPU starts those of
+/// a whole run together. Each query is a voxel and its member. GCC drops calls to a function that
+/// only prefetches, so this one is inlined.
+[[gnu::always_inline]] VOXNEAR_DEVICE inline void prefetch([[maybe_unused]] const TableView& table,
+                                                           [[maybe_unused]] const Leaf* queries,
+                                                           [[maybe_unused]] int count) {
+  if constexpr (!Executor::kIsGpu) {
+    if (table.leaf_count == 0) return;
+    const std::int32_t* homes[VoxelReader<int>::kRunRows];
+    for (int i = 0; i < count; ++i) {
+      // The hash ignores the low three bits.
+      homes[i] = table.slots + queries[i].home_slot(table.slot_count());
+      __builtin_prefetch(homes[i]);
+    }
+    for (int i = 0; i < count; ++i) {
+      const std::int32_t leaf = maximum(0, *homes[i]);
+      __builtin_prefetch(table.leaves + leaf);
+      __builtin_prefetch(table.masks + leaf);
+      __builtin_prefetch(table.rows + leaf);
+    }
+  }
+}
+
 template <class T>
-void look_up(Executor& executor, GridView grid, VoxelReader<T> reader, RowOutput rows) {
+void look_up(Executor& executor, const LeafTable& source, VoxelReader<T> reader, RowOutput rows) {
+  const TableView table = source.view();
+  const GridView grid = source.lookup_view();
   executor.for_each("lookup", reader.runs(), [=] VOXNEAR_DEVICE(std::int64_t run) {
-    reader.read(run, [&](std::int64_t row, std::int32_t member, const Voxel& voxel) {
-      rows.set(row,
-               voxel.valid() ? grid.lookup(member, voxel.at[0], voxel.at[1], voxel.at[2]) : -1);
+    constexpr int kRunRows = VoxelReader<T>::kRunRows;
+    Leaf queries[kRunRows];
+    int count = 0;
+    reader.read(run, [&](std::int64_t /*row*/, std::int32_t member, const Voxel& voxel) {
+      queries[count++] = {voxel.at[0], voxel.at[1], voxel.at[2], voxel.valid() ? member : -1};
     });
+    prefetch(table, queries, count);
+    for (int i = 0; i < count; ++i) {
+      rows.set(run * kRunRows + i,
+               grid.lookup(queries[i].member, queries[i].x, queries[i].y, queries[i].z));
+    }
   });
 }
 
 void lookup(Context& context, const LeafTable& table, const Positions& positions, RowOutput rows) {
   Executor executor(context);
   visit_dtype<std::int32_t, std::int64_t, float, double>(positions.array.dtype(), [&]<class T>(T) {
-    look_up(executor, table.lookup_view(), VoxelReader<T>(positions), rows);
+    look_up(executor, table, VoxelReader<T>(positions), rows);
   });
 }
 

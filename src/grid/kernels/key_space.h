@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "backend/executor.h"
 #include "grid/leaf_table.h"
@@ -56,6 +57,11 @@ class KeySpace {
     return nvdb::IndexLower::slot_of(leaf.x, leaf.y, leaf.z);
   }
 
+  /// The whole key, where there are at most 2^20 cells.
+  [[nodiscard]] VOXNEAR_DEVICE std::uint32_t key_of(const Leaf& leaf) const {
+    return cell_of<std::uint32_t>(leaf) << kSlotBits | slot_of(leaf);
+  }
+
   /// The leaf in slot 0 of a cell.
   [[nodiscard]] VOXNEAR_DEVICE Leaf corner_of(std::uint32_t cell) const {
     std::int32_t at[3];
@@ -79,6 +85,42 @@ class KeySpace {
   std::int32_t first_[3] = {};  // the box's corner, in lower nodes
   std::uint32_t tiles_[3] = {};
   std::uint32_t places_[3] = {};
+};
+
+/// A key is a sum of one term for the member and one for each axis. A CPU looks the terms up
+/// several times faster than it works them out.
+class KeyTable {
+ public:
+  struct Reader {
+    VOXNEAR_DEVICE std::uint32_t operator()(const Leaf& leaf) const {
+      return leaf.member * of_member + terms[start[0] + (leaf.x >> 3)] +
+             terms[start[1] + (leaf.y >> 3)] + terms[start[2] + (leaf.z >> 3)];
+    }
+
+    const std::uint32_t* terms;
+    std::int64_t start[3];
+    std::uint32_t of_member;
+  };
+
+  /// Tables a space of at most 2^20 cells, which was made from `box`. For the CPU alone.
+  template <class Space>
+  Reader fill(const Space& space, const Box& box) {
+    const std::int32_t corner[3] = {box.low[0] & ~127, box.low[1] & ~127, box.low[2] & ~127};
+    Reader reader{nullptr, {}, space.key_of({corner[0], corner[1], corner[2], 1})};
+    for (int axis = 0; axis < 3; ++axis) {
+      reader.start[axis] = std::ssize(terms_) - (corner[axis] >> 3);
+      std::int32_t at[3] = {corner[0], corner[1], corner[2]};
+      for (std::int32_t leaf = corner[axis] >> 3; leaf <= (box.high[axis] | 127) >> 3; ++leaf) {
+        at[axis] = leaf * 8;
+        terms_.push_back(space.key_of({at[0], at[1], at[2], 0}));
+      }
+    }
+    reader.terms = terms_.data();
+    return reader;
+  }
+
+ private:
+  std::vector<std::uint32_t> terms_;
 };
 
 }  // namespace voxnear::detail

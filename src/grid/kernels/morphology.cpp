@@ -23,35 +23,33 @@ VOXNEAR_DEVICE std::uint64_t grow_y(std::uint64_t word, int d) {
   return word | word << 8 | word >> 8;
 }
 
-/// What one step from a leaf covers of the three leaves along x at (dy, dz).
-struct Growth {
-  std::uint64_t below;  ///< the last word of the leaf at dx = -1
-  LeafMask level;
-  std::uint64_t above;  ///< the first word of the leaf at dx = 1
-};
-
 /// A neighbourhood is three planes: a square or a cross in the voxel's own, and a square, a cross
 /// or a point on each side.
-VOXNEAR_DEVICE Growth grow(const LeafMask& mask, int dy, int dz, int connectivity) {
-  Growth growth;
-  std::uint64_t side[8];
-  VOXNEAR_UNROLL
-  for (int x = 0; x < 8; ++x) {
-    const std::uint64_t word = mask.words[x];
-    const std::uint64_t square = grow_y(grow_z(word, dz), dy);
-    const std::uint64_t cross = (dy == 0 ? grow_z(word, dz) : 0) | (dz == 0 ? grow_y(word, dy) : 0);
-    const std::uint64_t point = dy == 0 && dz == 0 ? word : 0;
-    growth.level.words[x] = connectivity == 6 ? cross : square;
-    side[x] = connectivity == 6 ? point : connectivity == 18 ? cross : square;
+struct Stencil {
+  /// What one step covers of a plane of the leaf at (dy, dz), from `own`, the voxels at its x, and
+  /// `sides`, those at the x before and after.
+  [[nodiscard]] VOXNEAR_DEVICE std::uint64_t cover(std::uint64_t own, std::uint64_t sides, int dy,
+                                                   int dz) const {
+    const std::uint64_t squares = connectivity == 26 ? own | sides : connectivity == 18 ? own : 0;
+    const std::uint64_t crosses = connectivity == 18 ? sides : own;
+    std::uint64_t covered = grow_y(grow_z(squares, dz) | (dz == 0 ? crosses : 0), dy);
+    if (dy == 0 && connectivity != 26) covered |= grow_z(crosses, dz) | (dz == 0 ? sides : 0);
+    return covered;
   }
-  VOXNEAR_UNROLL
-  for (int x = 0; x < 8; ++x) {
-    growth.level.words[x] |= (x > 0 ? side[x - 1] : 0) | (x < 7 ? side[x + 1] : 0);
+
+  /// The same for all planes of the leaf at (0, dy, dz).
+  [[nodiscard]] VOXNEAR_DEVICE LeafMask cover(const LeafMask& mask, int dy, int dz) const {
+    LeafMask covered;
+    VOXNEAR_UNROLL
+    for (int x = 0; x < 8; ++x) {
+      const std::uint64_t sides = (x > 0 ? mask.words[x - 1] : 0) | (x < 7 ? mask.words[x + 1] : 0);
+      covered.words[x] = cover(mask.words[x], sides, dy, dz);
+    }
+    return covered;
   }
-  growth.below = side[0];
-  growth.above = side[7];
-  return growth;
-}
+
+  int connectivity;
+};
 
 /// The leaf at an offset. Past the end of int32 it wraps, but no piece goes there: the caller has
 /// checked the bounds.
@@ -63,30 +61,31 @@ VOXNEAR_DEVICE Leaf beside(const Leaf& leaf, int dx, int dy, int dz) {
 }
 
 struct DilationSource {
+  // Flattened, so that each column's shifts are constants.
   template <class Sink>
-  VOXNEAR_DEVICE void operator()(std::int64_t i, Sink& sink) const {
+  [[gnu::flatten]] VOXNEAR_DEVICE void operator()(std::int64_t i, Sink& sink) const {
     const Leaf leaf = table.leaves[i];
     const LeafMask mask = table.masks[i];
+    const std::uint64_t plane = flatten(mask);
     VOXNEAR_UNROLL
     for (int column = 0; column < 9; ++column) {
       const int dy = column / 3 - 1;
       const int dz = column % 3 - 1;
-      if (grow_y(grow_z(flatten(mask), dz), dy) == 0) continue;
-      const Growth growth = grow(mask, dy, dz, connectivity);
-      sink.add_word(beside(leaf, -1, dy, dz), 7, growth.below);
-      sink.add(beside(leaf, 0, dy, dz), growth.level);
-      sink.add_word(beside(leaf, 1, dy, dz), 0, growth.above);
+      if (step.cover(plane, 0, dy, dz) == 0) continue;
+      sink.add_word(beside(leaf, -1, dy, dz), 7, step.cover(0, mask.words[0], dy, dz));
+      sink.add_lazily(beside(leaf, 0, dy, dz), [&] { return step.cover(mask, dy, dz); });
+      sink.add_word(beside(leaf, 1, dy, dz), 0, step.cover(0, mask.words[7], dy, dz));
     }
   }
 
   TableView table;
-  int connectivity;
+  Stencil step;
 };
 
 LeafTable dilate(Context& context, const LeafTable& table, int connectivity, const Box& bounds) {
   Executor executor(context);
   return build(executor, "dilate", {table.members(), bounds, table.leaves(), 16 * table.leaves()},
-               DilationSource{table.view(), connectivity});
+               DilationSource{table.view(), {connectivity}});
 }
 
 // A voxel survives unless the dilated background covers it.
@@ -94,6 +93,7 @@ LeafTable erode(Context& context, const LeafTable& table, int connectivity) {
   Executor executor(context);
   const TableView own = table.view();
   const GridView grid = table.lookup_view();
+  const Stencil step{connectivity};
   return rebuild(executor, "erode", table, [=] VOXNEAR_DEVICE(std::int64_t i) {
     const Leaf leaf = own.leaves[i];
     LeafMask mask = own.masks[i];
@@ -108,12 +108,12 @@ LeafTable erode(Context& context, const LeafTable& table, int connectivity) {
       LeafMask background = from < 0 ? LeafMask{} : own.masks[from];
       VOXNEAR_UNROLL
       for (std::uint64_t& word : background.words) word = ~word;
-      const Growth growth = grow(background, dy, dz, connectivity);
-      if (dx < 0) mask.words[7] &= ~growth.below;
-      if (dx > 0) mask.words[0] &= ~growth.above;
+      if (dx < 0) mask.words[7] &= ~step.cover(0, background.words[0], dy, dz);
+      if (dx > 0) mask.words[0] &= ~step.cover(0, background.words[7], dy, dz);
+      if (dx != 0) continue;
+      const LeafMask covered = step.cover(background, dy, dz);
       VOXNEAR_UNROLL
-      for (int x = 0; x < 8; ++x)
-        mask.words[x] &= dx == 0 ? ~growth.level.words[x] : ~std::uint64_t{0};
+      for (int x = 0; x < 8; ++x) mask.words[x] &= ~covered.words[x];
     }
     return mask;
   });

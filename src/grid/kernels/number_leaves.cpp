@@ -128,6 +128,8 @@ LeafNumbering::LeafNumbering(Executor& executor, const BuildPlan& plan)
     bitmap_ = context.allocate<KeyWord>(static_cast<std::int64_t>(cells) * kWordsPerCell);
     context.zero(bitmap_);
     directory_.bitmap = bitmap_.data();
+    if constexpr (!Executor::kIsGpu)
+      directory_.tabled = key_table_.fill(directory_.space, plan.bounds);
   } else {
     piece_counts_ = context.allocate<std::int32_t>(plan.items);
     directory_.piece_counts = piece_counts_.data();
