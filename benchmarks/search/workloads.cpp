@@ -110,6 +110,21 @@ Input read_sweep(const std::filesystem::path& path) {
   return {points, points};
 }
 
+// Where the grid and the tree cross: by the number of points, and by the neighbours of each.
+void add_densities(std::vector<Workload>& all) {
+  constexpr std::pair<int, int> kCases[] = {{10, 30}, {100, 3}, {100, 30}, {100, 300}, {1000, 3}};
+  for (const auto& [thousands, neighbors] : kCases) {
+    const std::int64_t count = 1000 * thousands;
+    const double radius =
+        std::cbrt(neighbors / (4 * std::numbers::pi / 3 * static_cast<double>(count)));
+    all.push_back({"radius uniform " + std::to_string(thousands) + "k, " +
+                       std::to_string(neighbors) + " neighbours",
+                   drawn_apart(uniform, count),
+                   {Kind::radius, 0, radius},
+                   false});
+  }
+}
+
 void add_sweeps(std::vector<Workload>& all) {
   const char* folder = std::getenv("VOXNEAR_TEST_DATA");
   if (folder == nullptr) return;
@@ -222,6 +237,7 @@ std::vector<Workload> workloads(Device device) {
   add_standard(all, "uniform", uniform, 0.0193, device);
   add_standard(all, "street", street, 0.064, device);
   add_sizes(all);
+  add_densities(all);
   add_hard_cases(all);
   add_sweeps(all);
   return all;

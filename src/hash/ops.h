@@ -20,6 +20,12 @@ struct IndexRef {
 
 /// Where `find_op` writes, for each row. The last two may be null.
 struct FindOutput {
+  VOXNEAR_HOST_DEVICE void put(std::int64_t row, std::int32_t slot, std::uint32_t position) const {
+    slots[row] = slot;
+    if (positions != nullptr) positions[row] = position;
+    if (missing != nullptr) missing[row] = slot < 0;
+  }
+
   std::int32_t* slots;
   std::uint32_t* positions = nullptr;
   bool* missing = nullptr;
@@ -34,7 +40,7 @@ struct Claims {
   std::int64_t rows;
 };
 
-// The index of entries: kernels/index.cpp.
+// The index of entries.
 
 VOXNEAR_API extern Op<void(Context&, const IndexRef&, const AnyView& keys, const FindOutput&)>
     find_op;
@@ -60,7 +66,7 @@ VOXNEAR_API extern Op<void(Context&, const IndexRef&, const FindOutput&, std::in
 /// Puts the keys of `from` into `to`, which is empty, and leaves the tombstones behind.
 VOXNEAR_API extern Op<void(Context&, const IndexRef& from, const IndexRef& to)> rehash_op;
 
-// Flags, slots and rows: kernels/rows.cpp.
+// Flags, slots and rows.
 
 /// Writes the number of true flags before each row, and then their total.
 VOXNEAR_API extern Op<void(Context&, const bool* flags, std::int64_t rows, std::int32_t* ranks)>

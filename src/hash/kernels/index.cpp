@@ -1,4 +1,4 @@
-// The steps on a table's index of entries. Where an entry lies depends on races between threads,
+// The steps that change a table's index of entries. Where an entry lies depends on races between threads,
 // but no result does: every contest is settled by the lowest row.
 
 #include "backend/executor.h"
@@ -9,24 +9,6 @@ namespace voxnear::detail::hash {
 namespace {
 
 constexpr auto kErased = static_cast<std::uint32_t>(HashEntry::kErased);
-
-template <class Keys>
-void find_rows(Executor& executor, const IndexRef& index, const Keys& keys, const FindOutput& out) {
-  const auto table = typed_index<typename Keys::Key>(index);
-  for_each_probe(executor, "find", index, keys, [=] VOXNEAR_DEVICE(const Probe& probe) -> bool {
-    const auto match = table.search(keys[probe.row], keys.dim(), probe.digest, probe.at);
-    if (!match.settled) return false;
-    out.slots[probe.row] = match.slot;
-    if (out.positions != nullptr) out.positions[probe.row] = match.position;
-    if (out.missing != nullptr) out.missing[probe.row] = match.slot < 0;
-    return true;
-  });
-}
-
-void find(Context& context, const IndexRef& index, const AnyView& keys, const FindOutput& out) {
-  Executor executor(context);
-  visit_keys(keys, [&](const auto& rows) { find_rows(executor, index, rows, out); });
-}
 
 /// Takes the entry if it is empty, and returns its head from before.
 VOXNEAR_DEVICE inline std::uint64_t take_if_empty(HashEntry& entry, std::uint64_t head,
@@ -167,7 +149,6 @@ void rehash(Context& context, const IndexRef& from, const IndexRef& to) {
   });
 }
 
-const Implements find_registration(find_op, find);
 const Implements claim_registration(claim_op, claim);
 const Implements withdraw_registration(withdraw_op, withdraw);
 const Implements commit_registration(commit_op, commit);
