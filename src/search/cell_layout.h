@@ -104,8 +104,18 @@ struct Search : tree::Search<T> {
 
 /// Positions that follow each other, going on at the member's first after its last.
 struct Run {
-  int begin = 0;
-  int length = 0;
+  /// Calls `visit(begin, end)` with its positions: twice if it wraps, and never if it is empty.
+  template <class Visit>
+  VOXNEAR_DEVICE void for_each_range(Span span, const Visit& visit) const {
+    for (int from = begin, left = length; left > 0; from = span.begin) {
+      const int part = minimum(left, span.end - from);
+      visit(from, from + part);
+      left -= part;
+    }
+  }
+
+  int begin;
+  int length;
 };
 
 /// The columns around one query. Their runs hold every point within its limit, each once.
@@ -154,20 +164,6 @@ class Window {
     const std::uint32_t last = bucket(x_ + half);
     const int begin = grid_.starts[first];
     return {begin, grid_.starts[last + 1] - begin + (last < first ? size : 0)};
-  }
-
-  /// Calls `visit(begin, end)` with the positions of each run, or of both parts of one that wraps.
-  template <class Visit>
-  VOXNEAR_DEVICE void for_each_range(const Visit& visit) const {
-    for (int y = 0; y < columns_in_y(); ++y) {
-      for (int z = 0; z < columns_in_z(); ++z) {
-        for (Run left = run(y, z); left.length > 0; left.begin = span_.begin) {
-          const int length = minimum(left.length, span_.end - left.begin);
-          visit(left.begin, left.begin + length);
-          left.length -= length;
-        }
-      }
-    }
   }
 
  private:

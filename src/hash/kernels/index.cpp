@@ -1,5 +1,5 @@
-// The steps that change a table's index of entries. Where an entry lies depends on races between threads,
-// but no result does: every contest is settled by the lowest row.
+// The steps that change a table's index of entries. Where an entry lies depends on races between
+// threads, but no result does: every contest is settled by the lowest row.
 
 #include "backend/executor.h"
 #include "hash/ops.h"

@@ -3,6 +3,7 @@
 
 #include "backend/executor.h"
 #include "hash/numbers.h"
+#include "hash/probing.h"
 #include "hash/voxel_ops.h"
 
 namespace voxnear::detail::hash {
@@ -53,19 +54,23 @@ void voxel_keys(Context& context, const AnyView& points, const VoxelFrame& frame
 void number_voxels(Context& context, const HashEntry* entries, const Claims& claims,
                    const std::int32_t* ranks, const SplitsView& splits, std::int32_t* first_rows,
                    std::int64_t* voxel_splits) {
-  Executor(context).for_each("number voxels", std::max(claims.rows, splits.members + 1),
-                             [=] VOXNEAR_DEVICE(std::int64_t i) {
-                               if (i <= splits.members) voxel_splits[i] = ranks[splits.begin(i)];
-                               if (i >= claims.rows) return;
-                               const std::int32_t claimed = claims.slots[i];
-                               if (claims.fresh[i]) {
-                                 claims.slots[i] = ranks[i];
-                                 first_rows[ranks[i]] = static_cast<std::int32_t>(i);
-                               } else {
-                                 claims.slots[i] =
-                                     claimed == kLeftOut ? -1 : ranks[entries[~claimed].slot()];
-                               }
-                             });
+  Executor executor(context);
+  executor.for_each("voxel splits", splits.members + 1, [=] VOXNEAR_DEVICE(std::int64_t member) {
+    voxel_splits[member] = ranks[splits.begin(member)];
+  });
+  const auto claimed_entry = [=](std::int64_t row) {
+    return entries + std::max(~claims.slots[row], 0);
+  };
+  for_each_entry(executor, "number voxels", claims.rows, claimed_entry,
+                 [=] VOXNEAR_DEVICE(std::int64_t row) {
+                   const std::int32_t claimed = claims.slots[row];
+                   if (claims.fresh[row]) {
+                     claims.slots[row] = ranks[row];
+                     first_rows[ranks[row]] = static_cast<std::int32_t>(row);
+                   } else {
+                     claims.slots[row] = claimed == kLeftOut ? -1 : ranks[entries[~claimed].slot()];
+                   }
+                 });
 }
 
 VoxelRuns sort_by_voxel(Context& context, const Array<std::int32_t>& inverse, std::int64_t voxels) {

@@ -97,7 +97,13 @@ void count_by_threads(Context& context, const Search<T>& search, std::int64_t* c
                      (search.exclude_offset < 0 || search.grid.rows[at] != query.excluded);
           }
         };
-        if (query.searches) Window<T>(search, span, query).for_each_range(tally);
+        if (query.searches) {
+          const Window<T> window(search, span, query);
+          for (int y = 0; y < window.columns_in_y(); ++y) {
+            for (int z = 0; z < window.columns_in_z(); ++z)
+              window.run(y, z).for_each_range(span, tally);
+          }
+        }
         counts[query.row] = count;
       });
 }

@@ -30,7 +30,8 @@ inline BucketScan scan_bucket(const HashEntry* bucket, const KeyDigest& digest) 
   };
   const auto same_tail = hn::And(equal(low, digest.tail), equal(high, digest.tail >> 32));
   const auto same = hn::And(same_tail, equal(tags, digest.tag));
-  return {bits(hn::AndNot(hn::Lt(slots, hn::Zero(d)), same)), bits(equal(slots, HashEntry::kEmpty))};
+  return {bits(hn::AndNot(hn::Lt(slots, hn::Zero(d)), same)),
+          bits(equal(slots, HashEntry::kEmpty))};
 }
 
 template <class Keys>
@@ -47,7 +48,8 @@ void find_rows(Executor& executor, const IndexRef& index, const Keys& keys, cons
     }
     // A miss is written even if the search goes on, which costs less than a branch.
     const std::uint32_t entry = lowest_bit(alike | 1U << kBucketEntries) % kBucketEntries;
-    out.put(probe.row, bucket[entry].slot() | -static_cast<std::int32_t>(alike == 0), first + entry);
+    out.put(probe.row, bucket[entry].slot() | -static_cast<std::int32_t>(alike == 0),
+            first + entry);
     return (alike | empty) != 0;
   });
 }

@@ -44,13 +44,25 @@ template <class T, class Visit>
 HWY_INLINE void for_each_stretch(const Search<T>& search, Span span, const tree::Query<T>& query,
                                  const Visit& visit) {
   if (!query.searches) return;
-  const Grid<T>& grid = search.grid;
-  Window<T>(search, span, query).for_each_range([&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-    for (std::int64_t at = begin; at < end; at += tree::kWidth) {
-      visit(Stretch<T>{{grid.axis[0] + at, grid.axis[1] + at, grid.axis[2] + at}, grid.rows + at},
-            ~0U >> std::max<std::int64_t>(at + tree::kWidth - end, 0));
+  // All runs are found first, so that their long chains of arithmetic overlap.
+  const Window<T> window(search, span, query);
+  Run runs[(kFarthestColumns + 1) * (kFarthestColumns + 1)];
+  int count = 0;
+  for (int y = 0; y < window.columns_in_y(); ++y) {
+    for (int z = 0; z < window.columns_in_z(); ++z) {
+      runs[count] = window.run(y, z);
+      count += runs[count].length > 0;
     }
-  });
+  }
+  const Grid<T>& grid = search.grid;
+  for (int i = 0; i < count; ++i) {
+    runs[i].for_each_range(span, [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+      for (std::int64_t at = begin; at < end; at += tree::kWidth) {
+        visit(Stretch<T>{{grid.axis[0] + at, grid.axis[1] + at, grid.axis[2] + at}, grid.rows + at},
+              ~0U >> std::max<std::int64_t>(at + tree::kWidth - end, 0));
+      }
+    });
+  }
 }
 
 /// Calls `answer(span, query, coming)` for a range of positions, where `coming` is the row of a
