@@ -74,7 +74,7 @@ TEST_P(CellGrid, IsExactAtEveryMagnitude) {
   }
 }
 
-TEST_P(CellGrid, AgreesWithTheTreeWhereQueriesAreOrdered) {
+TEST_P(CellGrid, AgreesWithTheCpusTreeWhereQueriesAreOrdered) {
   Batch cloud = uniform_points(40000, 3, DType::float32, 5);
   for (std::size_t i = 0; i < cloud.values.size(); i += 997) cloud.values[i] = kNaN;
   const std::vector<std::int64_t> splits{0, 0, 9000, 9001, 40000};
@@ -82,13 +82,15 @@ TEST_P(CellGrid, AgreesWithTheTreeWhereQueriesAreOrdered) {
   const AnyArray points = coordinates(cloud);
   const AnyArray others = coordinates(uniform_points(40000, 3, DType::float32, 6));
   for (const bool self : {true, false}) {
-    const auto search = [&](SearchMethod method) {
-      const NeighborIndex index(points, splits, {.method = method, .radius = 0.04}, watched());
+    const auto search = [&](SearchMethod method, const Stream& on) {
+      const NeighborIndex index(points, splits,
+                                {.method = method, .radius = 0.04, .device = on.device()}, on);
       return index.radius(self ? QueryPoints() : others, 0.04, self ? RowSplits() : query_splits,
-                          {.exclude_self = self}, watched());
+                          {.exclude_self = self}, on);
     };
-    const RadiusResult found = search(SearchMethod::grid);
-    const RadiusResult expected = search(SearchMethod::tree);
+    const RadiusResult found = search(SearchMethod::grid, watched());
+    stream().synchronize();
+    const RadiusResult expected = search(SearchMethod::tree, Stream());
     EXPECT_TRUE(found.row_splits.to_vector() == expected.row_splits.to_vector());
     EXPECT_TRUE(integers_of(found.indices) == integers_of(expected.indices));
     EXPECT_TRUE(reals_of(found.distances) == reals_of(expected.distances));
