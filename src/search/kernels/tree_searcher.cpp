@@ -12,8 +12,9 @@
 namespace voxnear::detail::tree {
 namespace {
 
-// Ordering queries pays on a CPU as soon as there are enough to share cache lines. A GPU answers
-// this many, one to a group, in the time that the sort's launches take; SYCL's devices are smaller.
+// Ordering queries pays on a CPU as soon as there are enough to share cache lines. On a GPU it
+// costs several launches, and fewer packets than this leave most of it idle; SYCL's devices are
+// smaller.
 constexpr std::int64_t kFewestToOrder = kDeviceKind == DeviceKind::cuda   ? 32768
                                         : kDeviceKind == DeviceKind::sycl ? 4096
                                                                           : 256;
@@ -96,16 +97,18 @@ void fill_leaves(Executor& executor, const T* points, int dimension, const Order
       "tree leaves", slots, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t leaf) {
         Summary<T> summary;
         const std::int64_t first = leaf * kWidth;
-        for (int slot = group.lane(); slot < kWidth && first < count; slot += Group::kLanes) {
-          Point<T> point{{kNan<T>, kNan<T>, kNan<T>}};
-          std::uint32_t row = kNoPoint;
-          if (first + slot < count) {
-            const auto given = Point<T>::load(points, dimension, rows[first + slot]);
-            if (given.finite()) {
-              point = given;
-              row = rows[first + slot];
-            }
-          }
+        // A CPU keeps more of these cache misses in flight in a loop that does nothing else.
+        constexpr int kSlotsPerLane = kWidth / Group::kLanes;
+        Point<T> given[kSlotsPerLane];
+        for (int i = 0; i < kSlotsPerLane; ++i) {
+          const std::int64_t position = minimum(first + i + group.lane(), count - 1);
+          given[i] = Point<T>::load(points, dimension, rows[position]);
+        }
+        for (int i = 0; i < kSlotsPerLane && first < count; ++i) {
+          const int slot = i + group.lane();
+          const bool real = first + slot < count && given[i].finite();
+          const Point<T> point = real ? given[i] : Point<T>{{kNan<T>, kNan<T>, kNan<T>}};
+          const std::uint32_t row = real ? rows[first + slot] : kNoPoint;
           VOXNEAR_UNROLL
           for (int axis = 0; axis < kAxes; ++axis) leaves[leaf].axis[axis][slot] = point.axis[axis];
           leaves[leaf].row[slot] = row;

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "backend/cpu/search/tree_lanes-inl.h"
 
@@ -47,8 +48,8 @@ class Bundle {
     if (size_ > kFewestToShare && list_leaves(kFewestToShare, reach)) size_ = kFewestToShare;
   }
 
-  /// Calls `visit(leaf)` for each leaf whose box is within the limit of one of the queries. Stops,
-  /// and returns false, as soon as `visit` does.
+  /// Calls `visit(leaves)` with sets of the leaves whose boxes are within the limit of one of the
+  /// queries. Stops, and returns false, as soon as `visit` does.
   template <class Visit>
   HWY_INLINE bool visit_leaves(const Point<T>& query, T limit, const Visit& visit) {
     if (HWY_UNLIKELY(limit > reach_)) return visit_from_root(query, limit, visit);
@@ -61,9 +62,7 @@ class Bundle {
             << kWidth;
       }
       near &= ~std::uint64_t{0} >> std::max(0, first + 2 * kWidth - leaves_);
-      for (; near != 0; near &= near - 1) {
-        if (!visit(items_[first + lowest_bit(near)])) return false;
-      }
+      if (!visit(LeafSet{items_ + first, near})) return false;
     }
     return true;
   }
@@ -100,8 +99,16 @@ class Bundle {
 
   template <class Visit>
   HWY_NOINLINE bool visit_from_root(const Point<T>& query, T limit, const Visit& visit) const {
-    return walk({query, query}, limit,
-                [&](const Node<T>&, int leaf) HWY_ATTR { return visit(leaf); });
+    int items[kWidth];
+    int count = 0;
+    const auto flush = [&]() HWY_ATTR {
+      return visit(LeafSet{items, (std::uint64_t{1} << std::exchange(count, 0)) - 1});
+    };
+    const auto add = [&](const Node<T>&, int leaf) HWY_ATTR {
+      items[count++] = leaf;
+      return count < kWidth || flush();
+    };
+    return walk({query, query}, limit, add) && flush();
   }
 
   // Lists for the first few queries, unless they are near too many leaves.

@@ -20,18 +20,23 @@
 HWY_BEFORE_NAMESPACE();
 namespace voxnear::detail::tree::HWY_NAMESPACE {
 
-template <class T>
-HWY_INLINE void prefetch_output(const NeighborOutput& output, std::int64_t at, std::int64_t count) {
+// It must be inlined: GCC takes a function that only prefetches for one without effect, and drops
+// the call.
+HWY_INLINE void prefetch_entries(const void* array, std::int64_t size, std::int64_t at,
+                                 std::int64_t count) {
   constexpr std::int64_t kLine = 64;
   constexpr std::int64_t kMostEntries = 64;  // the hardware follows longer rows by itself
-  const auto prefetch = [&](void* array, std::int64_t size) {
-    const char* first = static_cast<const char*>(array) + at * size;
-    const std::int64_t bytes = std::min(count, kMostEntries) * size;
-    for (std::int64_t byte = 0; byte < bytes; byte += kLine) __builtin_prefetch(first + byte, 1);
-    __builtin_prefetch(first + bytes - 1, 1);
-  };
-  prefetch(output.indices, output.wide_indices ? 8 : 4);
-  if (output.distances != nullptr) prefetch(output.distances, sizeof(T));
+  const char* first = static_cast<const char*>(array) + at * size;
+  const std::int64_t bytes = std::min(count, kMostEntries) * size;
+  for (std::int64_t byte = 0; byte < bytes - size; byte += kLine)
+    __builtin_prefetch(first + byte, 1);
+  __builtin_prefetch(first + bytes - 1, 1);
+}
+
+template <class T>
+HWY_INLINE void prefetch_output(const NeighborOutput& output, std::int64_t at, std::int64_t count) {
+  prefetch_entries(output.indices, output.wide_indices ? 8 : 4, at, count);
+  if (output.distances != nullptr) prefetch_entries(output.distances, sizeof(T), at, count);
 }
 
 /// For each byte, the places of its set bits.
@@ -68,11 +73,16 @@ class Candidates {
     excluded_ = excluded;
   }
 
-  /// Takes a leaf's points that are in the span and within the limit. It only notes which they are:
-  /// a loop over them here would be mispredicted at every leaf.
-  HWY_INLINE void offer(const Search<T>& search, Span span, int item, const Point<T>& query,
+  /// Takes the leaves' points that are in the span and within the limit. It only notes which they
+  /// are: a loop over them here would be mispredicted at every leaf.
+  HWY_INLINE void offer(const Search<T>& search, Span span, LeafSet leaves, const Point<T>& query,
                         T limit) {
-    offer(search.metric, search.leaves[item], in_span(~0U, span, item), query, limit);
+    if (HWY_UNLIKELY(staged_leaves_ + popcount(leaves.bits) > kMostStaged)) settle();
+    if (HWY_LIKELY(search.metric == Metric::l2))
+      return stage<Metric::l2>(search.leaves, span, leaves, query, limit);
+    if (search.metric == Metric::l1)
+      return stage<Metric::l1>(search.leaves, span, leaves, query, limit);
+    stage<Metric::linf>(search.leaves, span, leaves, query, limit);
   }
 
   /// The same for some slots of anything that is shaped like a leaf.
@@ -166,9 +176,26 @@ class Candidates {
   // Ranking n costs n^2 / lanes operations and no mispredicted branch; beyond this, partitioning
   // first is cheaper.
   static constexpr int kMostRanked = 64;
-  static constexpr int kMostStaged = 16;  // leaves
+  static constexpr int kMostStaged = 64;  // leaves
   static constexpr int kVectorsRanked = 4;
   static constexpr int kSlack = kVectorsRanked * kMostLanes;  // vectors may read past the end
+
+  // The hottest loop. It takes copies of all that it reads, which its stores then cannot alias.
+  template <Metric kMetric>
+  HWY_INLINE void stage(const Leaf<T>* all, Span span, LeafSet leaves, Point<T> query, T limit) {
+    std::int64_t at = staged_leaves_;
+    int waiting = waiting_;
+    for (; leaves.bits != 0; leaves.bits &= leaves.bits - 1, ++at) {
+      const int item = leaves.items[lowest_bit(leaves.bits)];
+      const std::uint32_t slots =
+          in_span(measure<kMetric>(all[item], query, limit, staged_s_ + at * kWidth), span, item);
+      staged_rows_[at] = all[item].row;
+      staged_slots_[at] = slots;
+      waiting += popcount(slots);
+    }
+    staged_leaves_ = static_cast<int>(at);
+    waiting_ = waiting;
+  }
 
   template <class Index>
   HWY_INLINE void convert_rows(Index* HWY_RESTRICT indices) const {

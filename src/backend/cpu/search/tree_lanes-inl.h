@@ -76,6 +76,12 @@ HWY_INLINE std::uint32_t measure(Metric metric, const Item& item, const Point<T>
   return measure<Metric::linf>(item, query, limit, s);
 }
 
+/// Up to 64 leaves: those of `items` whose bits are set.
+struct LeafSet {
+  const int* items;
+  std::uint64_t bits;
+};
+
 /// The slots of a leaf without those of other members, which few leaves have.
 HWY_INLINE std::uint32_t in_span(std::uint32_t slots, Span span, int leaf) {
   if (HWY_LIKELY(leaf * kWidth >= span.begin && leaf * kWidth <= span.end - kWidth)) return slots;

@@ -99,8 +99,8 @@ class NearestFinder {
     for (int attempt = 0; attempt < kGuesses; ++attempt) {
       guess = std::min(limit, guess * (attempt == 0 ? margin_ : margin_ + kGrowth));
       found_.clear(query.excluded);
-      const auto collect = [&](int leaf) HWY_ATTR __attribute__((always_inline)) {
-        found_.offer(search_, bundle.span(), leaf, query.point, guess);
+      const auto collect = [&](LeafSet leaves) HWY_ATTR __attribute__((always_inline)) {
+        found_.offer(search_, bundle.span(), leaves, query.point, guess);
         return found_.offered() <= most_collected_;
       };
       if (!bundle.visit_leaves(query.point, guess, collect)) {
@@ -131,7 +131,7 @@ class NearestFinder {
   }
 
   void scan(const Query<T>& query, Span span, int item) {
-    found_.offer(search_, span, item, query.point, worst_s_);
+    found_.offer(search_, span, {&item, 1}, query.point, worst_s_);
     found_.settle();
     if (found_.size() < next_cut_) return;
     found_.keep_lowest(k_);
@@ -193,39 +193,48 @@ HWY_NOINLINE void nearest_range(const Search<T>& search, std::int64_t begin, std
                                 std::int64_t* counts) {
   Bundle<T> bundle(search);
   NearestFinder<T> finder(search, k);
-  for_each_query(search, bundle, begin, end, finder.reach(),
-                 [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
-                   prefetch_output<T>(output, coming * k, k);
-                   if (counts != nullptr) __builtin_prefetch(counts + coming, 1);
-                   const Candidates<T>& found = finder.find(query, bundle);
-                   found.write(output, query.row * k);
-                   for (std::int64_t rank = found.size(); rank < k; ++rank) {
-                     put_neighbor(output, query.row * k + rank, -1, kInfinity<T>);
-                   }
-                   if (counts != nullptr) counts[query.row] = found.size();
-                 });
+  const auto answer = [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
+    prefetch_output<T>(output, coming * k, k);
+    if (counts != nullptr) __builtin_prefetch(counts + coming, 1);
+    const Candidates<T>& found = finder.find(query, bundle);
+    found.write(output, query.row * k);
+    for (std::int64_t rank = found.size(); rank < k; ++rank) {
+      put_neighbor(output, query.row * k + rank, -1, kInfinity<T>);
+    }
+    if (counts != nullptr) counts[query.row] = found.size();
+  };
+  for_each_query(search, bundle, begin, end, finder.reach(), answer);
+}
+
+template <class T>
+HWY_INLINE int count_in(const Search<T>& search, Span span, LeafSet leaves, const Query<T>& query) {
+  int count = 0;
+  for (; leaves.bits != 0; leaves.bits &= leaves.bits - 1) {
+    const int item = leaves.items[lowest_bit(leaves.bits)];
+    const Leaf<T>& leaf = search.leaves[item];
+    T unused[kWidth];
+    std::uint32_t slots = measure(search.metric, leaf, query.point, query.limit, unused);
+    if (query.excluded != kNoPoint) slots &= ~slots_of_row(leaf, query.excluded);
+    count += popcount(in_span(slots, span, item));
+  }
+  return count;
 }
 
 template <class T>
 HWY_NOINLINE void count_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
                               std::int64_t* counts) {
   Bundle<T> bundle(search);
-  for_each_query(search, bundle, begin, end, kInfinity<T>,
-                 [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
-                   __builtin_prefetch(counts + coming, 1);
-                   std::int64_t count = 0;
-                   const auto tally = [&](int item) HWY_ATTR {
-                     const Leaf<T>& leaf = search.leaves[item];
-                     T unused[kWidth];
-                     std::uint32_t slots =
-                         measure(search.metric, leaf, query.point, query.limit, unused);
-                     if (query.excluded != kNoPoint) slots &= ~slots_of_row(leaf, query.excluded);
-                     count += popcount(in_span(slots, bundle.span(), item));
-                     return true;
-                   };
-                   if (query.searches) bundle.visit_leaves(query.point, query.limit, tally);
-                   counts[query.row] = count;
-                 });
+  const auto answer = [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
+    __builtin_prefetch(counts + coming, 1);
+    std::int64_t count = 0;
+    const auto tally = [&](LeafSet leaves) HWY_ATTR {
+      count += count_in(search, bundle.span(), leaves, query);
+      return true;
+    };
+    if (query.searches) bundle.visit_leaves(query.point, query.limit, tally);
+    counts[query.row] = count;
+  };
+  for_each_query(search, bundle, begin, end, kInfinity<T>, answer);
 }
 
 template <class T>
@@ -233,22 +242,22 @@ HWY_NOINLINE void list_range(const Search<T>& search, std::int64_t begin, std::i
                              const Listing& listing) {
   Bundle<T> bundle(search);
   Candidates<T> found;
-  for_each_query(search, bundle, begin, end, kInfinity<T>,
-                 [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
-                   __builtin_prefetch(listing.row_splits + coming);
-                   const std::int64_t first = listing.row_splits[query.row];
-                   const std::int64_t count = listing.row_splits[query.row + 1] - first;
-                   if (count == 0) return;
-                   prefetch_output<T>(listing.output, first, count);
-                   found.clear(query.excluded);
-                   bundle.visit_leaves(query.point, query.limit, [&](int leaf) HWY_ATTR {
-                     found.offer(search, bundle.span(), leaf, query.point, query.limit);
-                     return true;
-                   });
-                   found.settle();
-                   if (listing.sorted) found.keep_lowest(count);
-                   found.write(listing.output, first);
-                 });
+  const auto answer = [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
+    __builtin_prefetch(listing.row_splits + coming);
+    const std::int64_t first = listing.row_splits[query.row];
+    const std::int64_t count = listing.row_splits[query.row + 1] - first;
+    if (count == 0) return;
+    prefetch_output<T>(listing.output, first, count);
+    found.clear(query.excluded);
+    bundle.visit_leaves(query.point, query.limit, [&](LeafSet leaves) HWY_ATTR {
+      found.offer(search, bundle.span(), leaves, query.point, query.limit);
+      return true;
+    });
+    found.settle();
+    if (listing.sorted) found.keep_lowest(count);
+    found.write(listing.output, first);
+  };
+  for_each_query(search, bundle, begin, end, kInfinity<T>, answer);
 }
 
 template <class Body>
