@@ -75,6 +75,8 @@ build: configure
 
 peers:
 	@scripts/install-packages.sh libnanoflann-dev
+	@for peer in libboost1.81-dev libopenvdb-dev; do scripts/install-packages.sh $$peer || echo "Leaving out $$peer"; done
+	@test -d "$(CACHE)/nanovdb/usr" || scripts/get-nanovdb.sh "$(CACHE)/nanovdb" || echo "Leaving out NanoVDB"
 
 configure: $(VENV)/.build $(if $(SYCL_ROOT),$(SYCL_ROOT)/bin/icpx)
 	@cmake --preset dev --log-level=NOTICE -DPython_EXECUTABLE="$(PY)" -DVOXNEAR_SYCL_ROOT="$(SYCL_ROOT)" \

@@ -25,3 +25,17 @@ foreach(part core grid io search hash)
     voxnear_add_test(test_${part})
   endif()
 endforeach()
+
+# What only the device's own API can try: the caller's streams, queues, contexts and graphs.
+if(VOXNEAR_HAS_CUDA)
+  add_executable(test_cuda cuda/stream_test.cu)
+  target_link_libraries(test_cuda PRIVATE test_support)
+  voxnear_add_test(test_cuda)
+endif()
+if(VOXNEAR_SYCL_ROOT)
+  voxnear_add_sycl(build_test_sycl ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/test_sycl
+    SOURCES sycl/queue_test.cpp
+    INCLUDES ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src
+    LINK $<TARGET_FILE:test_support> $<TARGET_FILE:GTest::gmock> $<TARGET_FILE:GTest::gtest>)
+  voxnear_add_test(test_sycl)
+endif()

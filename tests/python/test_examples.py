@@ -1,0 +1,54 @@
+"""The examples, and the Python snippets of the README and the manual."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import voxnear
+
+ROOT = Path(__file__).parents[2]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text()
+]
+
+
+def example(name):
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_snippets_run(page, request, tmp_path, monkeypatch):
+    code = "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+    if "import torch" in code:
+        request.getfixturevalue("torch")
+    monkeypatch.chdir(tmp_path)
+    exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
+
+
+def test_the_demo_writes_both_results(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples/demo.py"], cwd=tmp_path, check=True)
+    grids, _ = voxnear.load_nvdb(tmp_path / "build/demo/grids.nvdb")
+    assert len(grids) == 4
+    assert np.load(tmp_path / "build/demo/neighbors.npz")["indices"].shape == (1_000_000, 16)
+
+
+def test_icp_lands_on_the_reference(data, device):
+    source, target = (
+        voxnear.read_points(data / f"clouds/lidar_{name}.ply") for name in ("source", "target")
+    )
+    found = example("icp")["align"](source, target, device)
+    error = np.linalg.inv(np.loadtxt(data / "clouds/lidar_T_target_source.txt")) @ found
+    assert np.linalg.norm(error[:3, 3]) < 0.01
+    assert np.degrees(np.arccos(min(1, (np.trace(error[:3, :3]) - 1) / 2))) < 0.3
+
+
+def test_the_sparse_unet_learns(torch_device):
+    losses = example("sparse_unet")["train"](torch_device, steps=25)
+    assert losses[-1] < losses[0] / 4

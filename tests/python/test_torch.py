@@ -1,0 +1,175 @@
+"""voxnear.torch: results, gradients, and life among PyTorch's compilers, streams and processes."""
+
+import gc
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import voxnear
+
+
+@pytest.fixture
+def ops(torch):
+    import voxnear.torch
+
+    return voxnear.torch
+
+
+def clouds(torch, device, points=40, queries=12, **options):
+    generator = torch.Generator().manual_seed(points)
+    return [
+        torch.rand(rows, 3, generator=generator, dtype=torch.float64)
+        .to(device)
+        .requires_grad_(options.get("grad", False))
+        for rows in (points, queries)
+    ]
+
+
+def test_knn_equals_topk_of_cdist(torch, ops, torch_device):
+    points, queries = clouds(torch, torch_device, 300, 50)
+    indices, distances = ops.knn(points, queries, 5)
+    expected = torch.cdist(queries, points).topk(5, largest=False)
+    assert torch.equal(indices, expected.indices)
+    torch.testing.assert_close(distances, expected.values)
+
+
+def test_batch_vectors_equal_row_splits_with_empty_members(torch, ops, torch_device):
+    points, queries = clouds(torch, torch_device, 6, 4)
+    batch, query_batch, splits, query_splits = (
+        torch.tensor(values, device=torch_device)
+        for values in ([0, 0, 0, 0, 2, 2], [0, 2, 2, 3], [0, 4, 4, 6, 6], [0, 1, 1, 3, 4])
+    )
+    by_vector = ops.knn(points, queries, 3, batch=batch, query_batch=query_batch)
+    by_splits = ops.knn(points, queries, 3, row_splits=splits, query_row_splits=query_splits)
+    assert torch.equal(by_vector.indices, by_splits.indices)
+    assert by_vector.indices.sort().values[1:].tolist() == [[-1, 4, 5], [-1, 4, 5], [-1, -1, -1]]
+
+
+@pytest.mark.parametrize(
+    ("batch", "options", "words"),
+    [
+        ([0, 1, 0, 1], {}, "must be sorted, but falls from 1 to 0 at row 2"),
+        ([-1, 0, 0, 1], {}, "must not be negative"),
+        ([0, 0, 1], {}, r"must have shape \[4\]"),
+        ([0, 0, 1, 5], {"batch_size": 2}, "names member 5, but there are only 2"),
+        ([0, 0, 1, 1], {"check": False}, "needs batch_size"),
+    ],
+)
+def test_a_bad_batch_vector_is_refused(torch, ops, batch, options, words):
+    with pytest.raises(ValueError, match=words):
+        ops.knn(torch.rand(4, 3), None, 1, batch=torch.tensor(batch), **options)
+
+
+def test_graphs_have_pytorch_geometrics_form(torch, ops, torch_device):
+    x = torch.tensor([[0.0], [1], [3], [10], [11]], device=torch_device)
+    batch = torch.tensor([0, 0, 0, 1, 1], device=torch_device)
+    assert ops.knn_graph(x, 1, batch).tolist() == [[1, 0, 1, 4, 3], [0, 1, 2, 3, 4]]
+    assert ops.knn_graph(x, 1, batch, flow="target_to_source")[0].tolist() == [0, 1, 2, 3, 4]
+    assert ops.knn_graph(x, 9, batch).shape == (2, 8)
+    assert ops.knn_graph(x, 1, batch, loop=True).tolist() == [[0, 1, 2, 3, 4]] * 2
+    assert ops.radius_graph(x, 2, batch).tolist() == [[1, 0, 2, 1, 4, 3], [0, 1, 1, 2, 3, 4]]
+    assert torch.equal(
+        ops.radius_graph(x, 2.0, batch, max_num_neighbors=1), ops.knn_graph(x, 1, batch)
+    )
+
+
+@pytest.mark.parametrize(
+    ("metric", "squared"), [("l2", False), ("l2", True), ("l1", False), ("linf", False)]
+)
+def test_gradcheck(torch, ops, torch_device, metric, squared):
+    options = {"metric": metric, "squared": squared}
+
+    def distances(points, queries):
+        return (
+            ops.knn(points, queries, 3, **options).distances,
+            ops.knn(points, None, 2, exclude_self=True, **options).distances,
+            ops.radius(points, queries, 0.5, **options).distances,
+            ops.hybrid(points, queries, 0.5, 4, **options).distances.nan_to_num(posinf=0),
+        )
+
+    inputs = clouds(torch, torch_device, 12, 5, grad=True)
+    assert torch.autograd.gradcheck(distances, inputs, nondet_tol=1e-12)
+    assert torch.autograd.gradgradcheck(distances, inputs, nondet_tol=1e-12, fast_mode=True)
+
+
+def test_gradients_stay_finite_at_duplicates_padding_and_nan_rows(torch, ops):
+    points = torch.tensor([[0.0, 0], [0, 0], [3, 4], [float("nan"), 0]], requires_grad=True)
+    ops.knn(points, None, 5).distances.backward(torch.ones(4, 5))
+    torch.testing.assert_close(
+        points.grad, torch.tensor([[-1.2, -1.6], [-1.2, -1.6], [2.4, 3.2], [0, 0]])
+    )
+
+
+@pytest.mark.parametrize("name", ["knn", "radius", "hybrid", "knn_graph", "radius_graph"])
+def test_opcheck(torch, ops, torch_device, name):
+    points, queries = clouds(torch, torch_device, grad=True)
+    batch = torch.arange(40, device=torch_device) // 25
+    search = (points, queries, "l2", False, False, None, None, batch, batch[20:32], None, True)
+    graph = (points.detach(), "l2", False, True, None, batch, None)
+    arguments = {
+        "knn": (*search, 3),
+        "radius": (*search, 0.4, None),
+        "hybrid": (*search, 0.0, torch.full_like(queries[:, 0], 2.0).detach(), 3),
+        "knn_graph": (*graph, 3),
+        "radius_graph": (*graph, 0.4, None),
+    }
+    results = torch.library.opcheck(getattr(torch.ops.voxnear, name).default, arguments[name])
+    assert set(results.values()) == {"SUCCESS"}
+
+
+def test_compile_traces_one_graph(torch, ops, torch_device):
+    def loss(points, queries):
+        return ops.knn(points * 2, queries, 4, squared=True).distances.mean()
+
+    # Inductor on the CPU would spend its time in a C++ compiler, and trace the same graph.
+    backend = "aot_eager" if torch_device == "cpu" else "inductor"
+    compiled = torch.compile(loss, fullgraph=True, backend=backend)
+    inputs = clouds(torch, torch_device, grad=True)
+    torch.testing.assert_close(*(torch.autograd.grad(f(*inputs), inputs) for f in (compiled, loss)))
+
+
+@pytest.mark.parametrize("rows", [300, 50_000])
+def test_knn_is_captured_in_a_cuda_graph(torch, ops, cuda, rows):
+    points, queries = torch.rand(2, rows, 3, device=cuda)
+    splits = torch.tensor([0, rows // 3, rows], device=cuda)
+    members = {"row_splits": splits, "query_row_splits": splits}
+    index = voxnear.NeighborIndex(points, splits)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        built_outside = index.knn(queries, 8, splits, check=False)
+        built_inside = ops.knn(points, queries, 8, check=False, **members)
+    for _ in range(2):
+        queries.uniform_()
+        graph.replay()
+        expected = ops.knn(points, queries, 8, **members).indices
+        assert torch.equal(built_inside.indices, expected)
+        assert torch.equal(built_outside.indices.long(), expected)
+
+
+def test_an_index_and_its_queries_may_be_dropped_while_another_stream_uses_them(torch, cuda):
+    points = torch.rand(100_000, 3, device=cuda)
+    queries = points + 0.001
+    index = voxnear.NeighborIndex(points)
+    expected = index.knn(queries, 4).indices
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(300_000_000)
+        found = index.knn(queries, 4).indices
+    del index, queries, points
+    gc.collect()
+    junk = [torch.full((size,), -1.0, device=cuda) for size in (300_000, 400_000, 10_000) * 8]
+    torch.cuda.synchronize()
+    assert torch.equal(found, expected)
+    del junk
+
+
+@pytest.mark.parametrize("scenario", ["forked_workers", "two_ranks"])
+def test_in_other_processes(torch, scenario, tmp_path):
+    script = Path(__file__).with_name("torch_processes.py")
+    result = subprocess.run(
+        [sys.executable, script, scenario, tmp_path], capture_output=True, text=True, timeout=300
+    )
+    assert result.stdout.strip() == "agreed", result.stderr
