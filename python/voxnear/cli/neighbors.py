@@ -26,7 +26,7 @@ alone, query q has the entries from `row_splits[q]` up to `row_splits[q + 1]`.""
 
 FORMAT_VERSION = 1
 _DEFAULT_K = 16
-_PAIRS_PER_CHUNK = 1 << 25  # bounds the device's memory, and moves the progress bar
+_PAIRS_PER_CHUNK = 1 << 23  # bounds the device's memory, and moves the progress bar
 
 Arrays = dict[str, NDArray[Any]]
 

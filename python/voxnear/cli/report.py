@@ -80,6 +80,7 @@ def _progress(name: str, total: int | None, unit: str) -> Iterator[Callable[[int
         bar_format=layout,
         delay=_QUIET_SECONDS,
         miniters=0,
+        smoothing=0,
         leave=False,
     ) as bar:
 
