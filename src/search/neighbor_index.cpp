@@ -106,8 +106,10 @@ std::shared_ptr<const detail::IndexState> build(const AnyView& points, const Row
   if (points.dtype() == DType::float64) context.require_float64("an index of float64 points");
   detail::Splits splits =
       prepare_splits(context, row_splits, points.rows(), "row_splits", options.check);
-  detail::Cloud cloud{AnyArray::copy_of(points, context.device(), context.stream()),
-                      std::move(splits), options.metric};
+  AnyArray own = points.device() == context.device()
+                     ? AnyArray::copy_of(points, context.device(), context.stream())
+                     : context.input(points);
+  detail::Cloud cloud{std::move(own), std::move(splits), options.metric};
   return std::make_shared<detail::IndexState>(context, std::move(cloud), options, home);
 }
 
