@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from voxnear._atomic import replacing
 from voxnear._core import FormatError
 
 # Of files and pickles.
@@ -70,16 +70,8 @@ def write(path: _Path, contents: Contents) -> None:
         # As bytes, because Open3D refuses an archive that holds strings.
         "voxnear_names": np.frombuffer(json.dumps(list(contents.values)).encode(), np.uint8),
     }
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".voxnear-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as file:
-            np.savez(file, **arrays)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez(file, **arrays)
 
 
 def _names(archive: Any, count: int) -> list[str]:

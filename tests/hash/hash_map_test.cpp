@@ -285,9 +285,9 @@ TEST_P(HashMapTest, OutlivesItsStreamAndServesManyAtOnce) {
   const View host_keys(rows.data(), {20000, 3});
   HashSet set({.device = device()}, Stream::create(device()));
   EXPECT_TRUE(set.insert(host_keys, Stream::create(device())).slots.device().is_cpu());
-  std::vector<std::jthread> threads;
-  for (int i = 0; i < 3; ++i) {
-    threads.emplace_back([&] {
+  std::vector<std::jthread> threads(3);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
       EXPECT_EQ(set.find(host_keys, {}, Stream::create(device())).to_vector(),
                 counting_from(0, 20000));
     });
