@@ -119,6 +119,16 @@ TEST_P(Cost, TakesTenThousandMembersInOnePass) {
   EXPECT_LE(work.launches, 16);
 }
 
+TEST_P(Cost, ScratchDoesNotFollowTheRootTiles) {
+  // Each member lies around the origin, and so in many tiles.
+  const GridBatch grid = make(Sets(256, clumps(1, 64, 40)));
+  ASSERT_GT(grid.nanovdb_offsets().back(), 256 * 4 * 270400);
+  const auto watched = std::make_shared<WatchedResource>();
+  const GridBatch dilated = grid.dilate(1, 26, stream().with_resource(watched));
+  EXPECT_LE(watched->live_bytes(), 128 * (dilated.num_leaves() + dilated.size()));
+  EXPECT_LE(watched->peak_bytes() - watched->live_bytes(), 4U << 20);
+}
+
 /// Refuses what a device with 1 GiB would.
 class SmallDevice final : public MemoryResource {
  public:

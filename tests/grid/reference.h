@@ -48,6 +48,7 @@ std::vector<std::int64_t> rows_of(const AnyArray& rows);
 /// Runs on junk-filled memory.
 class GridTest : public DeviceTest {
  public:
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): so that no test forgets it.
   [[nodiscard]] const Stream& stream() const { return watched_; }
 
   /// The batch of these voxels, given shuffled and with repeats.
