@@ -72,6 +72,9 @@ def main() -> int:
     built = built_flags(options.build)
 
     def check(source: Path) -> bool:
+        if source.name == "nanovdb_cuda.cu":
+            print(f"{source.relative_to(ROOT)}: clang rejects NanoVDB's headers, so not checked")
+            return True
         flags = flags_for(source, options.build, built)
         if flags is None:
             print(f"{source.relative_to(ROOT)}: not part of this build, so not checked")
