@@ -135,6 +135,16 @@ TEST_P(Tree, BreaksTiesByRowInEachMetricAndLeavesOutOnlyTheQuery) {
   }
 }
 
+TEST_P(Tree, FindsTheClosestPointToQueriesOffALatticeInAPlane) {
+  Batch points = in_members(on_lattice(uniform_points(many(), 3, DType::float32, 13), 32), 13);
+  for (std::size_t i = 2; i < points.values.size(); i += 3) points.values[i] = 0;
+  expect_as_brute_force(
+      {.points = with_bad_rows(points),
+       .queries = in_members(on_lattice(uniform_points(many(), 3, DType::float32, 14), 64), 14),
+       .ks = {1},
+       .radii = {0.125}});
+}
+
 TEST_P(Tree, GivesEachQueryItsOwnRadius) {
   std::vector<double> radii = uniform_points(many(), 1, DType::float64, 5).values;
   for (double& radius : radii) radius *= 0.1;
@@ -184,7 +194,8 @@ TEST_P(Tree, IsExactAmongClustersOfEveryScaleWithOutliersAndDuplicates) {
     }
     return batch;
   };
-  expect_as_brute_force({.points = clustered(3000, 7), .queries = clustered(many(), 8), .ks = {4}});
+  expect_as_brute_force(
+      {.points = clustered(3000, 7), .queries = clustered(many(), 8), .ks = {4, 1}, .radii = {0}});
 }
 
 TEST_P(Tree, IsExactForQueriesThatAreSparseOrFarAway) {

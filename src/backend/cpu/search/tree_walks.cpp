@@ -2,8 +2,6 @@
 // Queries come in curve order, so each finds in the cache what the one before it used.
 
 #include <algorithm>
-#include <cmath>
-#include <utility>
 
 #include "core/checks.h"
 #include "search/tree_layout.h"
@@ -15,8 +13,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backend/cpu/search/tree_bundle-inl.h"
-#include "backend/cpu/search/tree_candidates-inl.h"
+#include "backend/cpu/search/tree_nearest-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxnear::detail::tree::HWY_NAMESPACE {
@@ -44,149 +41,6 @@ HWY_INLINE void for_each_query(const Search<T>& search, Bundle<T>& bundle, std::
   }
 }
 
-/// Finds the k nearest points of one query after another.
-///
-/// Walking nearest first with a shrinking bound is a chain of unpredictable branches. So it first
-/// guesses a radius from the queries before, collects all points inside, and ranks them. That is
-/// exact whenever it finds k; the careful walk is for when it finds too few or far too many.
-template <class T>
-class NearestFinder {
- public:
-  NearestFinder(const Search<T>& search, std::int64_t k)
-      : search_(search),
-        k_(std::min(k, search.splits.rows)),
-        most_collected_(4 * k_ + kWidth),
-        margin_(static_cast<T>(1 + kDeviations / std::sqrt(static_cast<double>(k_)))),
-        learning_rate_(std::min(static_cast<T>(k_ + 3) / 40, T{0.5})) {}
-
-  /// Far enough for the first two guesses of the coming queries.
-  [[nodiscard]] const T& reach() const { return reach_; }
-
-  HWY_INLINE const Candidates<T>& find(const Query<T>& query, Bundle<T>& bundle) {
-    found_.clear(query.excluded);
-    if (!query.searches) return found_;
-    T limit = query.limit;
-    if (HWY_LIKELY(rest_ == 0 && find_by_guess(query, bundle, limit))) {
-      next_rest_ = 0;
-    } else {
-      rest_ = rest_ > 0 ? rest_ - 1
-                        : std::exchange(next_rest_, std::min(2 * next_rest_ + 1, kLongestRest));
-      found_.clear(query.excluded);
-      worst_s_ = limit;
-      worst_row_ = kNoPoint;
-      next_cut_ = k_;
-      descend(query, bundle.span(), search_.levels.count - 1, 0);
-      usual_s_ = kInfinity<T>;
-    }
-    found_.keep_lowest(k_);
-    const T s = found_.size() == k_ ? found_.s(k_ - 1) : query.limit;
-    usual_s_ = usual_s_ == kInfinity<T> ? s : usual_s_ + (s - usual_s_) * learning_rate_;
-    reach_ = next_rest_ < kLongestRest ? usual_s_ * margin_ * (margin_ + kGrowth) : -1;
-    return found_;
-  }
-
- private:
-  // The k-th s scatters by about 1 / sqrt(k) of itself; a guess allows this many times that.
-  static constexpr double kDeviations = 1.7;
-  static constexpr T kGrowth = 0.5;  // a further guess is the last times the margin and this
-  static constexpr int kGuesses = 3;
-  static constexpr int kLongestRest = 31;
-
-  // If it fails, it may still lower the limit to one that has k points within it.
-  HWY_INLINE bool find_by_guess(const Query<T>& query, Bundle<T>& bundle, T& limit) {
-    if (search_.order == nullptr || usual_s_ == kInfinity<T>) return false;
-    T guess = usual_s_;
-    for (int attempt = 0; attempt < kGuesses; ++attempt) {
-      guess = std::min(limit, guess * (attempt == 0 ? margin_ : margin_ + kGrowth));
-      found_.clear(query.excluded);
-      const auto collect = [&](LeafSet leaves) HWY_ATTR __attribute__((always_inline)) {
-        found_.offer(search_, bundle.span(), leaves, query.point, guess);
-        return found_.offered() <= most_collected_;
-      };
-      if (!bundle.visit_leaves(query.point, guess, collect)) {
-        limit = guess;
-        return false;
-      }
-      found_.settle();
-      if (found_.size() >= k_ || guess == limit) return true;
-    }
-    return false;
-  }
-
-  HWY_NOINLINE void descend(const Query<T>& query, Span span, int level, int item) {
-    const Node<T>& node = search_.node(level, item);
-    T s[kWidth];
-    std::uint32_t left =
-        measure(search_.metric, node, query.point, worst_s_, s) & span.slots(level, item);
-    while (left != 0) {
-      const int slot = lowest_slot(s, left);
-      left &= ~(1U << slot);
-      if (level > 0) {
-        descend(query, span, level - 1, item * kWidth + slot);
-      } else {
-        scan(query, span, item * kWidth + slot);
-      }
-      left &= slots_that_may_beat(s, node.lowest_row, worst_s_, worst_row_);
-    }
-  }
-
-  void scan(const Query<T>& query, Span span, int item) {
-    found_.offer(search_, span, {&item, 1}, query.point, worst_s_);
-    found_.settle();
-    if (found_.size() < next_cut_) return;
-    found_.keep_lowest(k_);
-    worst_s_ = found_.s(k_ - 1);
-    worst_row_ = found_.row(k_ - 1);
-    next_cut_ = k_ + k_ / 2 + 1;
-  }
-
-  static int lowest_slot(const T* s, std::uint32_t slots) {
-    int best = lowest_bit(slots);
-    T lowest = s[best];
-    for (slots &= slots - 1; slots != 0; slots &= slots - 1) {
-      const int slot = lowest_bit(slots);
-      best = s[slot] < lowest ? slot : best;
-      lowest = std::min(lowest, s[slot]);
-    }
-    return best;
-  }
-
-  static std::uint32_t slots_that_may_beat(const T* s, const std::uint32_t* rows, T worst_s,
-                                           std::uint32_t worst_row) {
-    const Tag<T> d;
-    std::uint32_t below = 0;
-    std::uint32_t tied = 0;
-    for (std::size_t slot = 0; slot < kWidth; slot += hn::Lanes(d)) {
-      below |= mask_bits(d, hn::Lt(hn::LoadU(d, s + slot), hn::Set(d, worst_s))) << slot;
-      tied |= mask_bits(d, hn::Eq(hn::LoadU(d, s + slot), hn::Set(d, worst_s))) << slot;
-    }
-    if (tied == 0) return below;
-    const Tag<std::uint32_t> words;
-    for (std::size_t slot = 0; slot < kWidth; slot += hn::Lanes(words)) {
-      const auto lower = hn::Lt(hn::LoadU(words, rows + slot), hn::Set(words, worst_row));
-      below |= mask_bits(words, lower) << slot & tied;
-    }
-    return below;
-  }
-
-  const Search<T>& search_;
-  std::int64_t k_;
-  std::int64_t most_collected_;
-  T margin_;
-  T learning_rate_;  // a larger k scatters less, so it needs fewer queries to average
-  T reach_ = kInfinity<T>;
-  T usual_s_ = kInfinity<T>;  // of recent queries' k-th neighbours; infinity if unknown
-  // Among duplicates, or far from the points, guesses keep failing. Each failure in a row doubles
-  // the number of queries that go without one.
-  int rest_ = 0;
-  int next_rest_ = 0;
-  Candidates<T> found_;
-  // The careful walk's k-th best so far, and the number of candidates at which it is renewed.
-  T worst_s_ = 0;
-  std::uint32_t worst_row_ = kNoPoint;
-  std::int64_t next_cut_ = 0;
-};
-
 template <class T>
 HWY_NOINLINE void nearest_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
                                 std::int64_t k, const NeighborOutput& output,
@@ -202,6 +56,22 @@ HWY_NOINLINE void nearest_range(const Search<T>& search, std::int64_t begin, std
       put_neighbor(output, query.row * k + rank, -1, kInfinity<T>);
     }
     if (counts != nullptr) counts[query.row] = found.size();
+  };
+  for_each_query(search, bundle, begin, end, finder.reach(), answer);
+}
+
+template <class T>
+HWY_NOINLINE void closest_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
+                                const NeighborOutput& output, std::int64_t* counts) {
+  Bundle<T> bundle(search);
+  ClosestFinder<T> finder(search);
+  const auto answer = [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
+    prefetch_output<T>(output, coming, 1);
+    const Worst<T> best = finder.find(query, bundle);
+    const bool found = best.row != kNoPoint;
+    put_neighbor(output, query.row, static_cast<std::int32_t>(best.row),
+                 found ? best.s : kInfinity<T>);
+    if (counts != nullptr) counts[query.row] = found;
   };
   for_each_query(search, bundle, begin, end, finder.reach(), answer);
 }
@@ -272,6 +142,8 @@ void for_each_range(const Job& job, const Body& body) {
 
 void nearest(const Job& job, std::int64_t k, const NeighborOutput& output, std::int64_t* counts) {
   for_each_range(job, [&](const auto& search, std::int64_t begin, std::int64_t end) {
+    // The points themselves lie on their surface, where guessing is the faster way.
+    if (k == 1 && !job.queries.self) return closest_range(search, begin, end, output, counts);
     nearest_range(search, begin, end, k, output, counts);
   });
 }
