@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
+
 from voxnear.cli import main
 
 FOLDER = Path("build/demo")
