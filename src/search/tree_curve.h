@@ -116,9 +116,11 @@ struct HilbertSteps {
   }
 };
 
+// As a function's own static, nvcc 13.0 would silently leave it zero.
+VOXNEAR_DEVICE constexpr HilbertSteps kSteps{};
+
 VOXNEAR_DEVICE inline std::uint64_t hilbert_code(const std::uint32_t (&cell)[kAxes],
                                                  int axis_bits) {
-  static constexpr HilbertSteps kSteps;
   std::uint64_t code = 0;
   std::uint32_t step = 0;
   for (int bit = axis_bits - 2; bit >= 0; bit -= 2) {
