@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/backend.h"
+#include "core/float_mode.h"
 #include "voxnear/array.h"
 
 namespace voxnear::detail {
@@ -123,6 +124,7 @@ class VOXNEAR_API Context {
   Device device_;
   Stream stream_;
   DeviceScope scope_;
+  StandardFloats floats_;
   std::shared_ptr<MemoryResource> resource_;
   std::vector<Tracked> tracked_;
 };

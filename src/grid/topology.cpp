@@ -28,8 +28,8 @@ namespace {
 // sum, but three builds.
 constexpr double kMostLeavesReachedAtOnce = 125;
 
-/// A box around one side of a relation, given one around the other. Throws if a voxel would leave
-/// int32: where that can happen, the box is tight.
+/// A box around one side of a relation, given one around the other. Throws if the box leaves int32.
+/// It is then tight, unless another axis has a stride beyond its kernel and skips the edge voxels.
 Box box_across(const Box& box, const Relation& relation, Side side, std::string_view operation) {
   if (box.empty()) return {};
   Box result;

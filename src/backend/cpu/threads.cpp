@@ -11,6 +11,7 @@
 #include <chrono>
 #include <map>
 
+#include "core/float_mode.h"
 #include "core/fork_safe_mutex.h"
 #include "core/interrupt.h"
 #include "core/text.h"
@@ -101,10 +102,14 @@ void detail::run_ranges(std::int64_t count, std::int64_t grain, RangeBody body,
   arena_of(threads).execute([&] {
     if (interruptible) {
       const auto workers = static_cast<int>(std::min<std::int64_t>(threads, grains));
-      tbb::parallel_for(0, workers, [&](int /*worker*/) { loop.work(body, closure); });
+      tbb::parallel_for(0, workers, [&](int /*worker*/) {
+        const StandardFloats floats;
+        loop.work(body, closure);
+      });
       return;
     }
     tbb::parallel_for(tbb::blocked_range<std::int64_t>(0, grains), [&](const auto& range) {
+      const StandardFloats floats;
       body(closure, range.begin() * grain, std::min(count, range.end() * grain));
     });
   });
