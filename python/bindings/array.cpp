@@ -77,7 +77,12 @@ nb::object to_numpy(const AnyArray& array) {
   if (!array.device().is_cpu())
     throw TypeError("an array on " + array.device().name() + " is not a NumPy array");
   if (array.dtype() == DType::bfloat16) throw TypeError("NumPy has no bfloat16");
-  return array.writable() ? export_array<nb::numpy>(array) : export_array<nb::numpy, nb::ro>(array);
+  nb::object exported =
+      array.writable() ? export_array<nb::numpy>(array) : export_array<nb::numpy, nb::ro>(array);
+  // These arrive as `long long`, which NumPy and PyTorch hold to be other types than their own.
+  if (array.dtype() == DType::int64) return exported.attr("view")("int64");
+  if (array.dtype() == DType::uint64) return exported.attr("view")("uint64");
+  return exported;
 }
 
 AnyArray to_host(const AnyArray& array) {

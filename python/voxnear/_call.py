@@ -11,9 +11,12 @@ import threading
 from collections import deque
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from voxnear import _core
 from voxnear._device import CPU, Stream, to_device
 from voxnear._libraries import CUPY, DLPACK, NUMPY, TORCH, Library, library_of
+from voxnear._stored import is_usable
 
 # An array of NumPy, PyTorch, CuPy or another DLPack producer.
 Array = Any
@@ -55,14 +58,15 @@ _LIBRARY_NAMES = {NUMPY: "numpy", TORCH: "torch", CUPY: "cupy", DLPACK: "dlpack"
 
 
 def restore_source(library: str, device: str) -> Source:
-    """A pickled source. It falls back to NumPy where its library is not installed."""
+    """A pickled source. It falls back to NumPy without its library, and the CPU without its GPU."""
     try:
         if library in ("torch", "cupy"):
             __import__(library)
     except ImportError:
         return HOST
     by_name = {name: known for known, name in _LIBRARY_NAMES.items()}
-    return Source(by_name[library], to_device(device))
+    source = Source(by_name[library], to_device(device))
+    return source if is_usable(source.device) else source.moved_to(CPU)
 
 
 def _foreign_stream(stream: Any, device: _core.Device) -> _core.Stream:
@@ -81,6 +85,17 @@ def _foreign_stream(stream: Any, device: _core.Device) -> _core.Stream:
         handle = stream.cuda_stream if hasattr(stream, "cuda_stream") else stream.ptr
         return _core.Stream.cuda(handle, device.index, stream)
     raise TypeError(f"stream must be a stream or queue of {device.name}, but is {stream!r}")
+
+
+def _cast_list(given: Array, name: str, dtype: str) -> Array:
+    if np.dtype(dtype).kind == "f":
+        return given.astype(dtype)
+    if given.dtype.kind == "f" and given.size > 0:
+        return given  # the bindings refuse it by name
+    cast = given.astype(dtype)
+    if (misfits := given[cast != given]).size > 0:
+        raise ValueError(f"{name} must fit in {dtype}, but holds {misfits[0]}")
+    return cast
 
 
 # Inputs whose memory a device may still be reading, oldest first.
@@ -135,10 +150,15 @@ class Call:
     def _keep(self, owner: object, in_flight: bool) -> None:
         self._inputs.append((owner, in_flight))
 
-    def array(self, array: Array, name: str) -> object:
-        """A user's array as an argument for the bindings."""
+    def array(self, array: Array, name: str, list_dtype: str | None = None) -> object:
+        """A user's array as an argument for the bindings.
+
+        Nested lists have no element type of their own, and take `list_dtype` if they fit it.
+        """
         if array is None:
             raise TypeError(f"{name} must be an array, but is None")
+        if list_dtype is not None and isinstance(array, (list, tuple)):
+            return _cast_list(np.asarray(self.array(array, name)), name, list_dtype)
         return library_of(array).take(array, name, self.stream, self._keep)
 
     def optional(self, array: Array | None, name: str) -> object | None:

@@ -11,6 +11,8 @@ CPU = _core.Device.parse("cpu")
 
 @cache
 def _parse(name: str) -> _core.Device:
+    if name == "cpu:0":
+        return CPU
     return _core.Device.parse(name.replace("xpu", "sycl", 1) if name.startswith("xpu") else name)
 
 
@@ -33,9 +35,9 @@ def describe(device: str) -> str:
     return _core.describe(to_device(device))
 
 
-def set_num_threads(count: int) -> None:
+def set_num_threads(n: int) -> None:
     """Bounds the threads of each CPU call. 0 restores the default, one for each core."""
-    _core.set_num_threads(integer(count, "count", bits=32))
+    _core.set_num_threads(integer(n, "n", bits=32))
 
 
 def get_num_threads() -> int:

@@ -46,7 +46,7 @@ def voxel_downsample(
     """
     with Call.build(points, device, stream) as call:
         merged, reduced, splits, inverse = _core.voxel_downsample(
-            call.array(points, "points"),
+            call.array(points, "points", "float64"),
             _triple(voxel_size, "voxel_size"),
             _triple(origin, "origin"),
             call.optional(row_splits, "row_splits"),

@@ -15,6 +15,7 @@ from voxnear._grid_arguments import (
     per_member,
     wide_rows,
 )
+from voxnear._stored import check_version, restore_device
 
 # One integer, or one for each axis.
 PerAxis = int | Sequence[int]
@@ -127,7 +128,8 @@ class GridBatch:
         """
         wide = wide_rows(index_dtype)
         with Call.build(points, device, stream) as call:
-            xyz, splits = call.array(points, "points"), call.optional(row_splits, "row_splits")
+            xyz = call.array(points, "points", "float64")
+            splits = call.optional(row_splits, "row_splits")
             grid = _core.GridBatch.from_points(xyz, splits, *_place(call, voxel_size, origin))
             if not return_inverse:
                 return cls._of(grid, call.source)
@@ -167,7 +169,7 @@ class GridBatch:
         with Call.build(origins, device, stream) as call:
             grid = _core.GridBatch.from_leaves(
                 call.array(origins, "origins"),
-                call.array(masks, "masks"),
+                call.array(masks, "masks", "uint64"),
                 call.optional(row_splits, "row_splits"),
                 *_place(call, voxel_size, origin),
             )
@@ -246,7 +248,7 @@ class GridBatch:
         """
         with Call.build(vertices, device, stream) as call:
             core, distances = _core.GridBatch.from_mesh(
-                call.array(vertices, "vertices"),
+                call.array(vertices, "vertices", "float64"),
                 call.array(faces, "faces"),
                 call.optional(vertex_splits, "vertex_splits"),
                 call.optional(face_splits, "face_splits"),
@@ -474,7 +476,7 @@ class GridBatch:
     ) -> Array:
         """The row of the voxel that holds each of `[N, 3]` points, or -1. Otherwise as `lookup`."""
         with self._call(stream, points) as call:
-            rows = call.array(points, "points"), call.optional(row_splits, "row_splits")
+            rows = call.array(points, "points", "float64"), call.optional(row_splits, "row_splits")
             return call.result(
                 self._grid.lookup_points(*rows, wide_rows(index_dtype), bool(check), call.stream)
             )
@@ -505,12 +507,8 @@ class GridBatch:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _PICKLE_VERSION:
-            raise _core.FormatError(
-                f"this GridBatch was pickled in format {state['version']} by a newer voxnear; "
-                f"this one reads up to {_PICKLE_VERSION}"
-            )
-        self._device, self._source = to_device(state["device"]), state["source"]
+        check_version(state["version"], _PICKLE_VERSION, "this GridBatch")
+        self._device, self._source = restore_device(state["device"]), state["source"]
         with self._call(None) as call:
             origins, masks, splits = (call.array(array, "leaves") for array in state["leaves"])
             grid = _core.GridBatch.from_leaves(

@@ -1,8 +1,7 @@
 """Bulk maps and sets over small integer vectors."""
 
 import os
-from collections.abc import Mapping
-from types import MappingProxyType
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from voxnear import _core, _hash_files
@@ -11,6 +10,7 @@ from voxnear._call import Array, Call, Source
 from voxnear._device import to_device
 from voxnear._hash_files import Contents
 from voxnear._libraries import DLPACK
+from voxnear._stored import check_version, restore_device
 
 _Self = TypeVar("_Self", bound="_HashTable")
 _Specs = list[tuple[str, str, list[int]]]
@@ -29,6 +29,29 @@ class HashItems(NamedTuple):
     slots: Array
     keys: Array
     values: dict[str, Array]
+
+
+class _Views(Mapping[str, Array]):
+    """Assigning to a name writes into its view, so that `values[name] += 1` works."""
+
+    def __init__(self, views: dict[str, Array]) -> None:
+        self._views = views
+
+    def __getitem__(self, name: str) -> Array:
+        return self._views[name]
+
+    def __setitem__(self, name: str, rows: Array) -> None:
+        if rows is not self._views[name]:
+            self._views[name][...] = rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._views)
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def __repr__(self) -> str:
+        return repr(self._views)
 
 
 def _named(values: Any, what: str) -> Mapping[str, Any]:
@@ -96,8 +119,9 @@ class _HashTable:
 
     def _insert(self, keys: Array, values: Any, overwrite: bool, stream: Any) -> Insertion:
         with self._call(keys, stream) as call:
+            dtypes = {name: dtype for name, dtype, _ in self._specs}
             rows = {
-                name: call.array(array, f"values[{name!r}]")
+                name: call.array(array, f"values[{name!r}]", dtypes.get(name))
                 for name, array in _named(values, "arrays").items()
             }
             result = self._table.insert(
@@ -172,10 +196,10 @@ class _HashTable:
             rows = {name: call.result(values[name]) for name, _, _ in self._specs}
             return HashItems(call.result(slots), call.result(keys), rows)
 
-    def reserve(self, capacity: int, *, stream: Any = None) -> None:
-        """Makes room for `capacity` keys. Never shrinks."""
+    def reserve(self, n: int, *, stream: Any = None) -> None:
+        """Makes room for `n` keys. Never shrinks."""
         with _own_call(self._table.device, stream) as call:
-            self._table.reserve(integer(capacity, "capacity"), call.stream)
+            self._table.reserve(integer(n, "n"), call.stream)
 
     def clear(self, *, stream: Any = None) -> None:
         """Erases every key, and keeps the memory."""
@@ -241,8 +265,8 @@ class _HashTable:
         return state | self._contents()._asdict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _hash_files.check_version(state["version"], "this pickle")
-        with _own_call(to_device(state["device"])) as call:
+        check_version(state["version"], _hash_files.VERSION, f"this {type(self).__name__}")
+        with _own_call(restore_device(state["device"])) as call:
             contents = Contents(state["slots"], state["keys"], state["values"])
             self._restore(contents, call, state["capacity"])
 
@@ -267,11 +291,11 @@ class HashMap(_HashTable):
         self._create(key_dim, key_dtype, specs, capacity, device, stream)
 
     @property
-    def values(self) -> Mapping[str, Array]:
+    def values(self) -> _Views:
         """Writable `[capacity, ...]` views by name. They follow the table until that grows."""
         with _own_call(self._table.device) as call:
             views = {name: call.view(self._table.values(name)) for name, _, _ in self._specs}
-        return MappingProxyType(views)
+        return _Views(views)
 
     def insert(
         self,

@@ -14,6 +14,7 @@ import numpy.typing as npt
 
 from voxnear._atomic import replacing
 from voxnear._core import FormatError
+from voxnear._stored import check_version
 
 # Of files and pickles.
 VERSION = 1
@@ -27,14 +28,6 @@ class Contents(NamedTuple):
     slots: npt.NDArray[Any]
     keys: npt.NDArray[Any]
     values: dict[str, npt.NDArray[Any]]
-
-
-def check_version(version: int, what: str) -> None:
-    """Refuses a format that is newer than this code."""
-    if version > VERSION:
-        raise FormatError(
-            f"{what} has format version {version}, but this voxnear reads up to {VERSION}"
-        )
 
 
 @contextmanager
@@ -92,7 +85,7 @@ def read(path: _Path) -> Contents:
         archive = np.load(file, allow_pickle=False)
         ours = "voxnear_version" in archive
         if ours:
-            check_version(np.asarray(archive["voxnear_version"]).item(), "it")
+            check_version(np.asarray(archive["voxnear_version"]).item(), VERSION, "it")
         keys, count = np.asarray(archive["key"]), np.asarray(archive["n_values"]).item()
         if keys.ndim == 0:
             raise ValueError("its keys have no rows")

@@ -10,7 +10,8 @@ from voxnear import _core
 from voxnear._arguments import choice, integer, number
 from voxnear._call import HOST, Array, Call, Source
 from voxnear._device import CPU, to_device
-from voxnear._search_arguments import coordinates, outputs, pack_flags, results, split_radius
+from voxnear._search_arguments import outputs, pack_flags, results, split_radius
+from voxnear._stored import check_version, restore_device
 
 # In the order of the C++ enumerations.
 _METRICS = ("l2", "l1", "linf")
@@ -92,7 +93,7 @@ class NeighborIndex:
         self._radius = None if radius is None else number(radius, "radius")
         with Call.build(points, device, stream) as call:
             self._index = _core.NeighborIndex.build(
-                coordinates(call, points, "points", "float64"),
+                call.array(points, "points", "float64"),
                 call.optional(row_splits, "row_splits"),
                 _METRICS.index(metric),
                 _METHODS.index(method),
@@ -110,7 +111,7 @@ class NeighborIndex:
         return Call(self._device, self._source if queries is None else Source.of(queries), stream)
 
     def _queries(self, call: Call, queries: Array | None) -> object | None:
-        return None if queries is None else coordinates(call, queries, "queries", self._dtype)
+        return None if queries is None else call.array(queries, "queries", self._dtype)
 
     def knn(
         self,
@@ -307,12 +308,8 @@ class NeighborIndex:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        version = state.pop("version")
-        if version > _PICKLE_VERSION:
-            raise _core.FormatError(
-                f"this NeighborIndex was pickled in format {version} by a newer voxnear; "
-                f"this one reads up to {_PICKLE_VERSION}"
-            )
+        check_version(state.pop("version"), _PICKLE_VERSION, "this NeighborIndex")
+        state["device"] = restore_device(state["device"])
         self._restore(**state)
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from voxnear._arguments import dtype_name, integer, number
 from voxnear._call import Array, Call
-from voxnear._libraries import NUMPY, library_of
+from voxnear._libraries import CUPY, NUMPY, TORCH, library_of
 
 Flags = tuple[bool, bool, bool, bool, bool, int | None, bool]
 
@@ -37,25 +37,19 @@ def pack_flags(
     )
 
 
-def coordinates(call: Call, array: Array, name: str, dtype: str) -> object:
-    """Points or queries. Nested lists have no element type of their own, and take `dtype`."""
-    if isinstance(array, (list, tuple)):
-        array = np.asarray(call.array(array, name))
-        if array.dtype.kind in "iu" or array.dtype == np.float64:
-            array = array.astype(dtype)
-    return call.array(array, name)
-
-
 def split_radius(call: Call, radius: Any) -> tuple[float, object | None]:
     """One radius for all queries, or an array with one for each."""
     if type(radius) is float:
         return radius, None
     if not isinstance(radius, (list, tuple)) and len(getattr(radius, "shape", ())) == 0:
         return number(radius, "radius"), None
-    if library_of(radius) is NUMPY:
+    library = library_of(radius)
+    if library is NUMPY:
         radius = np.asarray(call.array(radius, "radius"))
-        if radius.dtype.kind in "iu":
-            radius = radius.astype(np.float64)
+    if library is TORCH and not radius.is_floating_point():
+        radius = radius.double()
+    elif library in (NUMPY, CUPY) and radius.dtype.kind in "iu":
+        radius = radius.astype(np.float64)
     return 0.0, call.array(radius, "radius")
 
 

@@ -89,7 +89,7 @@ def test_tensors_come_back_as_tensors(torch, torch_device):
         (lambda table: table.find([1, 2, 3]), ValueError, r"shape \[N, 3\]"),
         (lambda table: table.insert([[0, 0, 0]], [1]), TypeError, "values must map names"),
         (lambda table: table.insert([[0, 0, 0]], {"x": [1]}), ValueError, "no array 'x'"),
-        (lambda table: table.reserve(1.5), TypeError, "capacity must be an integer"),
+        (lambda table: table.reserve(1.5), TypeError, "n must be an integer"),
         (lambda table: voxnear.HashMap(0), ValueError, "key_dim must be 1 to 6"),
         (lambda table: voxnear.HashSet(3, "float32"), TypeError, "key_dtype must be int16"),
         (lambda table: voxnear.HashMap(values={"v": ("int8", (-1,))}), ValueError, "negative"),
@@ -155,7 +155,7 @@ def test_open3d_reads_our_files_and_we_read_its(tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"voxnear_version": [2]}, "format version 2"),
+        ({"voxnear_version": [2]}, "format 2 by a newer voxnear"),
         ({"key": np.zeros((133, 3), np.int32)}, "keys must be distinct"),
         ({"key": np.zeros((133, 3))}, "key_dtype must be"),
         ({"voxnear_slots": np.zeros(133, np.int32)}, "slots must ascend"),
@@ -184,7 +184,7 @@ def test_cut_and_missing_files_and_newer_pickles_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(voxnear.FormatError, match="cut short"):
         voxnear.HashMap.load(path)
-    with pytest.raises(voxnear.FormatError, match="format version 2"):
+    with pytest.raises(voxnear.FormatError, match="format 2 by a newer voxnear"):
         table.__setstate__(table.__getstate__() | {"version": 2})
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from voxnear._arguments import dtype_name
 from voxnear._call import Array
+from voxnear._device import to_device
 from voxnear._libraries import CUPY, TORCH, library_of
 
 
@@ -55,8 +56,7 @@ def element_type(dtype: Any, name: str) -> str:
 
 def device_name(device: Any) -> str:
     """Our name for a device of Open3D's, such as "CPU:0"."""
-    name = str(device).lower()
-    return "cpu" if name == "cpu:0" else name
+    return to_device(str(device).lower()).name
 
 
 def require_positive(value: Any, name: str) -> None:

@@ -107,7 +107,7 @@ def radius_search(
     found = Neighbors(indices, splits, distances)
     if normalize_distances:
         scale = like(radii * radii if metric == "L2" else radii, distances)
-        distances /= scale[_query_rows(found)]
+        distances /= scale[_query_rows(found)] if scale.ndim > 0 else scale
     return _finish(found, points, queries, ignore_query_point, return_distances)
 
 

@@ -8,6 +8,8 @@ on a GPU costs a wait; `check=False` skips it, and a `batch` vector then needs `
 Indices are int64. Distances are differentiable in the points and the queries.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -16,6 +18,12 @@ from voxnear._search import HybridResult, KnnResult, RadiusResult
 from voxnear.torch import _operators
 
 __all__ = ["hybrid", "knn", "knn_graph", "radius", "radius_graph"]
+
+_Integers = Tensor | Sequence[int]
+
+
+def _tensors(*arrays: _Integers | None) -> list[Tensor | None]:
+    return [None if array is None else torch.as_tensor(array) for array in arrays]
 
 
 def _size(value: int, name: str) -> int:
@@ -33,10 +41,10 @@ def knn(
     queries: Tensor | None,
     k: int,
     *,
-    row_splits: Tensor | None = None,
-    query_row_splits: Tensor | None = None,
-    batch: Tensor | None = None,
-    query_batch: Tensor | None = None,
+    row_splits: _Integers | None = None,
+    query_row_splits: _Integers | None = None,
+    batch: _Integers | None = None,
+    query_batch: _Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
     squared: bool = False,
@@ -44,7 +52,7 @@ def knn(
     check: bool = True,
 ) -> KnnResult:
     """The k nearest points to each query. `queries=None` searches the points themselves."""
-    members = (row_splits, query_row_splits, batch, query_batch, batch_size, check)
+    members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     distances, indices = _operators.knn(points, queries, *options, *members, _size(k, "k"))
     return KnnResult(indices, distances)
@@ -55,10 +63,10 @@ def radius(
     queries: Tensor | None,
     radius: float | Tensor,
     *,
-    row_splits: Tensor | None = None,
-    query_row_splits: Tensor | None = None,
-    batch: Tensor | None = None,
-    query_batch: Tensor | None = None,
+    row_splits: _Integers | None = None,
+    query_row_splits: _Integers | None = None,
+    batch: _Integers | None = None,
+    query_batch: _Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
     squared: bool = False,
@@ -66,7 +74,7 @@ def radius(
     check: bool = True,
 ) -> RadiusResult:
     """All points within `radius`, one number or one for each query, from near to far."""
-    members = (row_splits, query_row_splits, batch, query_batch, batch_size, check)
+    members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     distances, indices, splits = _operators.radius(
         points, queries, *options, *members, *_reach(radius)
@@ -80,10 +88,10 @@ def hybrid(
     radius: float | Tensor,
     k: int,
     *,
-    row_splits: Tensor | None = None,
-    query_row_splits: Tensor | None = None,
-    batch: Tensor | None = None,
-    query_batch: Tensor | None = None,
+    row_splits: _Integers | None = None,
+    query_row_splits: _Integers | None = None,
+    batch: _Integers | None = None,
+    query_batch: _Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
     squared: bool = False,
@@ -91,7 +99,7 @@ def hybrid(
     check: bool = True,
 ) -> HybridResult:
     """The k nearest points within `radius` of each query."""
-    members = (row_splits, query_row_splits, batch, query_batch, batch_size, check)
+    members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     limits = (*_reach(radius), _size(k, "k"))
     distances, indices, counts = _operators.hybrid(points, queries, *options, *members, *limits)
@@ -105,16 +113,16 @@ def _to_target(flow: str) -> bool:
 def knn_graph(
     x: Tensor,
     k: int,
-    batch: Tensor | None = None,
+    batch: _Integers | None = None,
     loop: bool = False,
     flow: str = "source_to_target",
     *,
-    row_splits: Tensor | None = None,
+    row_splits: _Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
 ) -> Tensor:
     """PyTorch Geometric's `[2, E]` `edge_index`, with an edge to each point from its k nearest."""
-    members = (row_splits, batch, batch_size)
+    members = (*_tensors(row_splits, batch), batch_size)
     edges: Tensor = _operators.knn_graph(
         x.detach(), metric, loop, _to_target(flow), *members, _size(k, "k")
     )
@@ -124,18 +132,18 @@ def knn_graph(
 def radius_graph(
     x: Tensor,
     r: float,
-    batch: Tensor | None = None,
+    batch: _Integers | None = None,
     loop: bool = False,
     max_num_neighbors: int | None = None,
     flow: str = "source_to_target",
     *,
-    row_splits: Tensor | None = None,
+    row_splits: _Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
 ) -> Tensor:
     """An `edge_index` with an edge to each point from all within `r`, or from the nearest
     `max_num_neighbors` of those."""
-    members = (row_splits, batch, batch_size)
+    members = (*_tensors(row_splits, batch), batch_size)
     most = None if max_num_neighbors is None else _size(max_num_neighbors, "max_num_neighbors")
     edges: Tensor = _operators.radius_graph(
         x.detach(), metric, loop, _to_target(flow), *members, number(r, "r"), most

@@ -42,6 +42,8 @@ def _search(
 ) -> tuple[Tensor, ...]:
     if queries is not None and queries.device != points.device:
         raise ValueError(f"queries are on {queries.device}, but points are on {points.device}")
+    if queries is not None and batch is not None and query_batch is query_row_splits is None:
+        raise ValueError("with batch and queries, give query_batch too")
     rows = len(points), len(points if queries is None else queries)
     splits, query_splits = to_splits(
         rows, (row_splits, query_row_splits), (batch, query_batch), batch_size, check
