@@ -7,6 +7,7 @@ set(VOXNEAR_SYCL_ROOT "" CACHE PATH "A DPC++ toolchain with oneDPL. If set, the 
 option(VOXNEAR_PYTHON "Build the Python package" OFF)
 option(VOXNEAR_TESTS "Build the tests and examples" OFF)
 option(VOXNEAR_BENCHMARKS "Build the benchmarks" OFF)
+set(VOXNEAR_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 option(VOXNEAR_WERROR "Treat compiler warnings as errors" $ENV{VOXNEAR_WERROR})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -3,6 +3,7 @@
 #   make demo [FILES="a.ply b.las"]   the main job on the best device present
 #   make test [SYCL=1] [REQUIRE=cuda] the C++ and Python tests; REQUIRE fails if a device is absent
 #   make bench [PATTERN=knn]          the benchmarks, beside the peers that can be installed
+#   make sanitize                     the CPU's C++ tests under ASan and UBSan
 #   make lint | format | wheel | check-install | clean
 
 PYTHON ?= python3
@@ -29,7 +30,7 @@ VOXNEAR_REQUIRE := $(VOXNEAR_REQUIRE),sycl
 RUN := LD_LIBRARY_PATH="$(SYCL_ROOT)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" SYCL_CACHE_PERSISTENT=1
 endif
 
-.PHONY: demo test bench lint format wheel check-install clean build configure system peers
+.PHONY: demo test sanitize bench lint format wheel check-install clean build configure system peers
 .NOTPARALLEL:
 
 demo: configure
@@ -40,6 +41,12 @@ test: build $(VENV)/.test
 	ctest --preset dev -j $(JOBS)
 	@grep -hE '^(skipped|[0-9]+ passed)' $(BUILD)/Testing/Temporary/LastTest.log
 	$(RUN) "$(PY)" -m pytest -n $(JOBS)
+
+sanitize: system
+	@scripts/install-packages.sh clang-22 libclang-rt-22-dev
+	@cmake --preset sanitize --log-level=NOTICE >/dev/null
+	cmake --build --preset sanitize -j $(JOBS)
+	ctest --preset sanitize -j $(JOBS)
 
 bench: CMAKE_FLAGS += -DVOXNEAR_BENCHMARKS=ON
 bench: $(VENV)/.bench peers build

@@ -29,6 +29,11 @@ list(APPEND VOXNEAR_HOST_FLAGS -ffp-contract=off -fno-math-errno)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND VOXNEAR_HOST_FLAGS -msse4.2 -mpopcnt)  # the baseline; wider code is chosen at run time
 endif()
+if(VOXNEAR_SANITIZE)
+  list(APPEND VOXNEAR_HOST_FLAGS -fsanitize=${VOXNEAR_SANITIZE} -fno-sanitize-recover=all
+       -DVOXNEAR_SANITIZE)
+  add_link_options(-fsanitize=${VOXNEAR_SANITIZE})
+endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${VOXNEAR_HOST_FLAGS}>")
 
 # A source file's folder decides what it is built into, so adding one needs no edit here.

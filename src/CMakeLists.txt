@@ -15,7 +15,10 @@ target_include_directories(voxnear
   PRIVATE . backend/cpu ${VOXNEAR_BLOSC_INCLUDE})
 target_link_libraries(voxnear PRIVATE TBB::tbb hwy::hwy ZLIB::ZLIB ${VOXNEAR_BLOSC_LIBRARY}
                                       Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(voxnear PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
+target_link_options(voxnear PRIVATE LINKER:-z,nodelete)
+if(NOT VOXNEAR_SANITIZE)  # whose runtime clang leaves to the program
+  target_link_options(voxnear PRIVATE LINKER:--no-undefined)
+endif()
 # Having a run path also keeps a conda Python's own path from choosing another oneTBB for us.
 set_target_properties(voxnear PROPERTIES BUILD_RPATH "$ORIGIN")
 

@@ -26,6 +26,24 @@ foreach(part core grid io search hash)
   endif()
 endforeach()
 
+add_library(surface MODULE surface/cpp.cpp)
+target_link_libraries(surface PRIVATE voxnear)
+if(NOT VOXNEAR_SANITIZE)
+  target_link_options(surface PRIVATE LINKER:--no-undefined)
+endif()
+
+# Other builds compile the fuzzers too, so that they never fall behind.
+foreach(reader file buffer)
+  if(VOXNEAR_SANITIZE MATCHES "fuzzer")
+    add_executable(fuzz_${reader} fuzz/${reader}.cpp)
+    target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${reader} OBJECT fuzz/${reader}.cpp)
+  endif()
+  target_include_directories(fuzz_${reader} PRIVATE .)
+  target_link_libraries(fuzz_${reader} PRIVATE voxnear)
+endforeach()
+
 # What only the device's own API can try: the caller's streams, queues, contexts and graphs.
 if(VOXNEAR_HAS_CUDA)
   add_executable(test_cuda cuda/stream_test.cu)

@@ -1,5 +1,7 @@
 """XYZ, CSV and TXT files as people have them."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -84,6 +86,11 @@ def test_doubt_is_an_error_that_names_the_line(read, text, words):
         read(text)
 
 
+examples = hypothesis.settings(
+    max_examples=int(os.environ.get("VOXNEAR_EXAMPLES", "300")), deadline=None, database=None
+)
+
+
 @st.composite
 def tables(draw):
     """The text and encoding of a file, and its points."""
@@ -113,18 +120,35 @@ def tables(draw):
     return end.join(lines) + draw(st.sampled_from(["", end])), encoding, points
 
 
-@hypothesis.settings(max_examples=300, deadline=None, database=None)
+@examples
 @hypothesis.given(tables())
 def test_every_spelling_gives_the_same_points(read, table):
     text, encoding, points = table
     np.testing.assert_array_equal(read(text, encoding), points)
 
 
-@hypothesis.settings(max_examples=300, deadline=None, database=None)
+@examples
 @hypothesis.given(st.lists(st.sampled_from([*'xyz012.,;-e"# \t\n', "1 2 3\n", "x,y,z\n"])))
 def test_any_text_gives_points_or_a_format_error(read, pieces):
     try:
         points = read("".join(pieces))
+    except FormatError as error:
+        message = str(error)
+        assert "\n" not in message
+    else:
+        assert points.shape[1:] == (3,)
+
+
+@examples
+@hypothesis.given(tables(), st.lists(st.tuples(st.integers(0, 300), st.integers(0, 3), st.binary())))
+def test_a_damaged_table_gives_points_or_a_format_error(tmp_path_factory, table, edits):
+    content = bytearray(table[0].encode(table[1]))
+    for at, cut, inserted in edits:
+        content[at : at + cut] = inserted
+    path = tmp_path_factory.getbasetemp() / "damaged.csv"
+    path.write_bytes(content)
+    try:
+        points = read_points(path)
     except FormatError as error:
         message = str(error)
         assert "\n" not in message

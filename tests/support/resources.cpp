@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "core/backend.h"
 #include "voxnear/error.h"
@@ -14,7 +15,9 @@ void* WatchedResource::allocate(std::size_t bytes, const Stream& stream) {
   if (allocations_++ == failing_) return nullptr;
   void* data = default_memory_resource()->allocate(bytes, stream);
   if (data == nullptr) return nullptr;
-  stream.impl()->fill_bytes(data, static_cast<std::uint8_t>(0xA5 + 61 * allocations_), bytes);
+  if (std::getenv("VOXNEAR_TEST_NO_JUNK") == nullptr) {
+    stream.impl()->fill_bytes(data, static_cast<std::uint8_t>(0xA5 + 61 * allocations_), bytes);
+  }
   live_[data] = bytes;
   live_bytes_ += bytes;
   peak_bytes_ = std::max(peak_bytes_, live_bytes_);

@@ -18,7 +18,11 @@ constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
 // malloc hands larger blocks back to the system, and faulting them in again on every call costs
 // more than most kernels. Smaller ones it keeps by itself.
+#ifdef VOXNEAR_SANITIZE
+constexpr std::size_t kSmallestPooled = SIZE_MAX;  // a pool would hide overruns
+#else
 constexpr std::size_t kSmallestPooled = std::size_t{64} << 10;
+#endif
 
 // One thread cannot saturate memory, but below this size it wins by not waking the others.
 constexpr std::int64_t kCopyGrain = std::int64_t{1} << 20;
