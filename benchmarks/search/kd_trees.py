@@ -1,4 +1,4 @@
-"""3D kNN from Python, build and query together, beside pykdtree and SciPy.
+"""3D kNN from Python, build and query together, beside pykdtree, SciPy and Open3D.
 
 The generated clouds are those of workloads.cpp. Scans come from VOXNEAR_TEST_DATA, if it is set.
 """
@@ -78,6 +78,15 @@ def with_scipy(points: Points, queries: Points, k: int) -> Any:
     return tree.query(queries, k, workers=voxnear.get_num_threads())[1]
 
 
+def with_open3d(points: Points, queries: Points, k: int) -> Any:
+    """It uses every core that the process may, whatever `--threads` says."""
+    from open3d import core
+
+    search = core.nns.NearestNeighborSearch(core.Tensor.from_numpy(points))
+    search.knn_index()
+    return search.knn_search(core.Tensor.from_numpy(queries), k)[0].numpy()
+
+
 def check(points: Points, queries: Points, k: int, indices: Any) -> None:
     rows = np.asarray(indices).reshape(len(queries), k)
     for query in np.linspace(0, len(queries) - 1, CHECKED_QUERIES, dtype=int):
@@ -99,7 +108,7 @@ def prepare(
 def cases(device: str) -> Iterator[Entry]:
     if device != "cpu":
         return
-    searches = {"voxnear": with_voxnear, "pykdtree": with_pykdtree, "scipy": with_scipy}
+    searches = {"voxnear": with_voxnear, "pykdtree": with_pykdtree, "scipy": with_scipy, "open3d": with_open3d}
     for cloud, points, queries in clouds():
         for k in (1, 16):
             for name, search in searches.items():

@@ -208,3 +208,13 @@ def test_the_fusion_example_recovers_its_scene():
     points = example["surface"](example["fuse"](16))
     assert len(points) > 10000
     assert example["errors"](points).mean() < example["VOXEL"] / 5
+
+
+def test_lists_take_the_type_of_their_array_and_views_add_in_place():
+    table = voxnear.HashMap(key_dim=1, values={"hits": "uint8", "weight": "float32"})
+    slots, _ = table.insert([[5], [6]], {"hits": [1, 255], "weight": [2, 3]})
+    table.values["weight"] += 1
+    assert table.values["weight"][slots].tolist() == [3, 4]
+    assert table.values["hits"][slots].tolist() == [1, 255]
+    with pytest.raises(ValueError, match="must fit in uint8, but holds 256"):
+        table.insert([[7]], {"hits": [256]})
