@@ -1,4 +1,7 @@
-"""Runs the benchmarks, with whichever peers are installed, and prints them side by side."""
+"""Runs the benchmarks, with whichever peers are installed, and prints them side by side.
+
+A run with no pattern also redraws the charts in docs/.
+"""
 
 import argparse
 import importlib
@@ -9,6 +12,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+from charts import Times, draw
 from harness import median_ms
 
 import voxnear
@@ -49,20 +53,26 @@ def run_modules(options: argparse.Namespace) -> None:
                     print(json.dumps({**row, "implementation": entry.implementation}), file=output)
 
 
-def print_table(results: Path) -> None:
-    """One row for each workload and device: our time, then each other time as a multiple of it."""
-    rows: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+def read_rows(results: Path) -> dict[str, dict[str, Times]]:
+    """Milliseconds by device, workload and implementation."""
+    rows: dict[str, dict[str, Times]] = defaultdict(lambda: defaultdict(dict))
     for line in results.read_text().splitlines():
         row = json.loads(line)
-        rows[row["device"], row["workload"]][row["implementation"]] = row["ms"]
-    print("\n| Device | Workload | voxnear, ms | Others, ms |\n|---|---|---|---|")
-    for (device, workload), times in rows.items():
-        ours = times.pop("voxnear", None)
+        rows[row["device"]][row["workload"]][row["implementation"]] = row["ms"]
+    return rows
+
+
+def print_table(device: str, rows: dict[str, Times]) -> None:
+    """One row for each workload: our time, then each other time as a multiple of it."""
+    print(f"\n| On {device} | voxnear, ms | Others, ms |\n|---|---|---|")
+    for workload, times in rows.items():
+        ours = times.get("voxnear")
         others = ", ".join(
             f"{name} {ms:.3g}" + (f" ({ms / ours:.2f} x)" if ours else "")
             for name, ms in times.items()
+            if name != "voxnear"
         )
-        print(f"| {device} | {workload} | {f'{ours:.3g}' if ours else ''} | {others} |")
+        print(f"| {workload} | {f'{ours:.3g}' if ours else ''} | {others} |")
 
 
 def main() -> int:
@@ -81,7 +91,11 @@ def main() -> int:
     options.output.write_text("")
     all_right = run_programs(options)
     run_modules(options)
-    print_table(options.output)
+    for device, rows in read_rows(options.output).items():
+        print_table(device, rows)
+        if not options.pattern:
+            kind = device.split(":")[0]
+            draw(rows, voxnear.describe(device), HERE.parent / f"docs/speed-{kind}.svg")
     return 0 if all_right else 1
 
 

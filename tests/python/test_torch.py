@@ -175,13 +175,11 @@ def test_in_other_processes(torch, scenario, tmp_path):
     assert result.stdout.strip() == "agreed", result.stderr
 
 
-def test_lists_as_batches_and_integer_radii(torch):
-    import voxnear.torch
-
+def test_lists_as_batches_and_integer_radii(torch, ops):
     points = torch.tensor([[0.0], [1], [2], [3]])
-    by_splits = voxnear.torch.knn(points, None, 2, row_splits=[0, 2, 4])[0]
+    by_splits = ops.knn(points, None, 2, row_splits=[0, 2, 4])[0]
     assert by_splits.tolist() == [[0, 1], [1, 0], [2, 3], [3, 2]]
     with pytest.raises(ValueError, match="give query_batch too"):
-        voxnear.torch.knn(points, points, 1, batch=[0, 0, 1, 1])
+        ops.knn(points, points, 1, batch=[0, 0, 1, 1])
     counts = voxnear.NeighborIndex(points).count(points, torch.tensor([0, 1, 2, 3]))
     assert counts.tolist() == [1, 3, 4, 4]
