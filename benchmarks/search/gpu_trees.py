@@ -62,4 +62,6 @@ def cases(device: str) -> Iterator[Entry]:
     searches = {"voxnear": with_voxnear, "cupy-knn": with_cupy_knn, "jz-tree": with_jztree}
     for cloud, points, queries in clouds():
         for name, search in searches.items():
-            yield Entry(f"knn {cloud} k=16, Python", name, partial(prepare, search, points, queries, 16))
+            yield Entry(
+                f"knn {cloud} k=16, Python", name, partial(prepare, search, points, queries, 16)
+            )

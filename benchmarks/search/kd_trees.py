@@ -108,7 +108,12 @@ def prepare(
 def cases(device: str) -> Iterator[Entry]:
     if device != "cpu":
         return
-    searches = {"voxnear": with_voxnear, "pykdtree": with_pykdtree, "scipy": with_scipy, "open3d": with_open3d}
+    searches = {
+        "voxnear": with_voxnear,
+        "pykdtree": with_pykdtree,
+        "scipy": with_scipy,
+        "open3d": with_open3d,
+    }
     for cloud, points, queries in clouds():
         for k in (1, 16):
             for name, search in searches.items():

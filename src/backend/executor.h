@@ -11,6 +11,8 @@
 //   popcount, lowest_bit, highest_bit (of a non-zero word), bit_cast<To>, multiply_high
 //   fused_multiply_add, square_root (both correctly rounded), absolute, minimum, maximum (these two
 //   ignore a NaN), round_down
+//   positive_less          GPUs only: a < b for 64-bit words, where b has the bits of a finite,
+//                          positive double, and a has no sign bit
 //   atomic_add, _min, _max, _or, _and, _exchange, _cas (each returns the old value), atomic_load
 //                          relaxed, on 32- and 64-bit integers in device or shared memory
 //   Group                  lanes that run together: 32 on GPUs, 1 on the CPU

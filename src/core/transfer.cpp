@@ -29,7 +29,10 @@ class Pinned {
   }
   Pinned(const Pinned&) = delete;
   Pinned& operator=(const Pinned&) = delete;
-  ~Pinned() { stream_.impl()->staging().deallocate(data_, bytes_, stream_); }
+  ~Pinned() { stream_.impl()->staging().deallocate(data_, bytes_, idle_ ? Stream() : stream_); }
+
+  /// Once the stream has been waited for, the block needs no event.
+  void mark_idle() { idle_ = true; }
 
   [[nodiscard]] void* data() const { return data_; }
 
@@ -37,6 +40,7 @@ class Pinned {
   const Stream& stream_;
   std::size_t bytes_;
   void* data_;
+  bool idle_ = false;
 };
 
 void host_copy(void* destination, const void* source, std::size_t bytes) {
@@ -91,6 +95,9 @@ void Context::download(void* host, const void* source, std::size_t bytes) {
     const void* arrived = next;
     if (piece + 1 < pieces) next = start(piece + 1);
     host_copy(static_cast<std::byte*>(host) + piece * kPieceBytes, arrived, piece_size(piece));
+  }
+  for (std::optional<Pinned>& block : blocks) {
+    if (block) block->mark_idle();
   }
 }
 

@@ -22,12 +22,6 @@ VOXNEAR_DEVICE inline std::uint64_t with_slot(std::uint64_t head, std::uint32_t 
   return head_of(static_cast<std::uint32_t>(head >> 32), slot);
 }
 
-/// The entry `step` places after `at`, going round its bucket.
-VOXNEAR_DEVICE inline std::uint32_t round_bucket(std::uint32_t at, std::uint32_t step) {
-  constexpr std::uint32_t kWithin = kBucketEntries - 1;
-  return (at & ~kWithin) | ((at + step) & kWithin);
-}
-
 /// A call's keys. `kDim` is their length, or 0 where that is known only at run time.
 template <class T, int kDim>
 struct KeyRows {

@@ -55,6 +55,13 @@ Array<std::int32_t> zeroed_counter(Context& context) {
   return counter;
 }
 
+/// The number of fresh rows, with one wait.
+std::int64_t count_fresh(Context& context, const Claims& claims) {
+  const auto total = zeroed_counter(context);
+  tally_op(context, claims.fresh, claims.rows, total.data());
+  return context.read(total.data());
+}
+
 /// Sets `claims.fresh` to the rows whose keys may be new, and returns their number. Old keys are
 /// looked up first only where that may spare the index a rebuild.
 std::int64_t mark_candidates(Context& context, const Table& table, const AnyView& keys,
@@ -63,10 +70,8 @@ std::int64_t mark_candidates(Context& context, const Table& table, const AnyView
     context.fill_bytes(claims.fresh, 1, static_cast<std::size_t>(claims.rows));
     return claims.rows;
   }
-  const auto misses = zeroed_counter(context);
   find_op(context, table.index(), keys, {.slots = claims.slots, .missing = claims.fresh});
-  tally_op(context, claims.fresh, claims.rows, misses.data());
-  return context.read(misses.data());
+  return count_fresh(context, claims);
 }
 
 void make_room_in_index(Context& context, Table& table, std::int64_t candidates) {
@@ -86,7 +91,7 @@ void make_room_in_index(Context& context, Table& table, std::int64_t candidates)
 
 /// What an insertion needs once its claims are made.
 struct Plan {
-  Array<std::int32_t> ranks;
+  Array<std::int32_t> ranks;  ///< empty if every row is new, or none
   std::int64_t added = 0;
   Array<HashEntry> smaller_index;
   Array<std::int32_t> chosen;  ///< the new keys' slots; empty if they follow `end`
@@ -95,9 +100,11 @@ struct Plan {
 /// Does everything that can fail. Its last step takes the slots.
 Plan plan_commit(Context& context, Table& table, const Claims& claims) {
   Plan plan;
-  plan.ranks = context.allocate<std::int32_t>(claims.rows + 1);
-  rank_op(context, claims.fresh, claims.rows, plan.ranks.data());
-  plan.added = context.read(plan.ranks.data() + claims.rows);
+  plan.added = count_fresh(context, claims);
+  if (plan.added > 0 && plan.added < claims.rows) {
+    plan.ranks = context.allocate<std::int32_t>(claims.rows + 1);
+    rank_op(context, claims.fresh, claims.rows, plan.ranks.data());
+  }
 
   const std::int64_t size = table.size + plan.added;
   if (size > table.capacity()) extend_slots(context, table, grown(table.capacity(), size));
@@ -153,8 +160,7 @@ void add_keys(Context& context, Table& table, const AnyView& keys, const NewRows
 
   if (plan.added > 0) {
     const bool all_new = plan.added == claims.rows;
-    commit_op(context, next.index(), claims, all_new ? nullptr : plan.ranks.data(),
-              plan.chosen.data());
+    commit_op(context, next.index(), claims, plan.ranks.data(), plan.chosen.data());
     write_new_rows(context, next, keys, values, claims, all_new && plan.chosen.empty());
     next.size += plan.added;
     next.end = std::max(next.end, next.size);

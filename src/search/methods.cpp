@@ -22,7 +22,8 @@ constexpr std::int64_t kMostAxesForKdTree = 12;
 constexpr std::int64_t kCpuPointsForTree = 48;
 constexpr std::int64_t kCpuPointsForGemm = 2048;
 
-// On a GPU, brute force wins small searches by its few launches. These two are estimates.
+// On a GPU, brute force wins small searches by its few launches.
+constexpr std::int64_t kGpuQueriesForTree = 32768;
 constexpr std::int64_t kGpuPairsForTree = 16'000'000;
 constexpr std::int64_t kGpuPointsForGemm = 2048;
 
@@ -58,7 +59,8 @@ SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
   if (has_tree && dimension <= kMostAxesForKdTree) {
     const bool small = device.is_cpu()
                            ? points < kCpuPointsForTree
-                           : points * std::max(workload.queries, points) < kGpuPairsForTree;
+                           : workload.queries < kGpuQueriesForTree &&
+                                 points * std::max(workload.queries, points) < kGpuPairsForTree;
     return small ? brute : tree;
   }
   return has_gemm && points >= (device.is_cpu() ? kCpuPointsForGemm : kGpuPointsForGemm) ? gemm

@@ -231,7 +231,10 @@ VOXNEAR_API extern ListOp list_op;
 // Walks for 32 ordered queries together, on GPUs.
 
 /// More candidates would not fit in a lane's registers, of which SYCL's devices have fewer.
-constexpr int largest_packet_k(DeviceKind kind) { return kind == DeviceKind::cuda ? 32 : 8; }
+constexpr int longest_shortlist(DeviceKind kind) { return kind == DeviceKind::cuda ? 32 : 8; }
+
+/// A larger k takes a walk for each shortlist, and each walk costs more than the one before.
+constexpr int largest_packet_k(DeviceKind kind) { return 8 * longest_shortlist(kind); }
 
 /// A packet sorts a row in time that grows with its square. Longer ones it hands to the whole
 /// group.

@@ -30,7 +30,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using namespace voxnear;
   testing::CappedMemory::install();
   static const int file = memfd_create("input", 0);
-  if (ftruncate(file, 0) != 0 || std::cmp_not_equal(pwrite(file, data, size, 0), size)) std::abort();
+  if (ftruncate(file, 0) != 0 || std::cmp_not_equal(pwrite(file, data, size, 0), size))
+    std::abort();
   const std::string path = "/proc/self/fd/" + std::to_string(file);
   allow_refusal([&] { static_cast<void>(inspect_nvdb(path)); });
   allow_refusal([&] {

@@ -20,8 +20,8 @@ class Chain {
     constexpr std::int64_t kManyVoxels = 3000;
     const std::int64_t voxels = grid.num_voxels();
     const bool grow = voxels < kFewVoxels || (voxels < kManyVoxels && below(2) == 0);
-    constexpr std::string (Chain::*kSteps[])() = {
-        &Chain::dilate, &Chain::refine, &Chain::merge, &Chain::through_nanovdb,
+    constexpr std::string (Chain::* kSteps[])() = {
+        &Chain::dilate, &Chain::refine,  &Chain::merge, &Chain::through_nanovdb,
         &Chain::erode,  &Chain::coarsen, &Chain::prune, &Chain::split_by_other};
     return (this->*kSteps[below(4) + (grow ? 0 : 4)])();
   }
@@ -84,8 +84,8 @@ class Chain {
         if (keep.back() == 0) voxels.erase(voxel);
       }
     }
-    grid = grid.prune({keep.data(), DType::boolean, std::ssize(keep), Device::cpu()},
-                      test_.stream());
+    grid =
+        grid.prune({keep.data(), DType::boolean, std::ssize(keep), Device::cpu()}, test_.stream());
     return "prune";
   }
 

@@ -65,8 +65,8 @@ def test_views_are_the_tables_memory_and_survive_it():
     assert table.items().values["v"].tolist() == [[0, 5]]
     with pytest.raises(ValueError, match="read-only"):
         table.keys[0] = 1
-    with pytest.raises(TypeError):
-        table.values["v"] = view
+    with pytest.raises(KeyError):
+        table.values["new"] = view
     table.reserve(100)
     del table
     assert view[0].tolist() == [0, 5]

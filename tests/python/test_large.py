@@ -31,7 +31,9 @@ def test_a_radius_search_of_more_than_2_to_the_31_pairs(torch, cloud):
     for query in sampled(len(points)):
         row = slice(*splits[query : query + 2].tolist())
         true = distances_from(points, query)
-        assert (true < radius * 0.99999).sum() <= len(indices[row]) <= (true < radius * 1.00001).sum()
+        assert (
+            (true < radius * 0.99999).sum() <= len(indices[row]) <= (true < radius * 1.00001).sum()
+        )
         torch.testing.assert_close(distances[row], true[indices[row].long()])
         torch.testing.assert_close(distances[row], true.topk(len(indices[row]), largest=False)[0])
 

@@ -140,7 +140,9 @@ def test_any_text_gives_points_or_a_format_error(read, pieces):
 
 
 @examples
-@hypothesis.given(tables(), st.lists(st.tuples(st.integers(0, 300), st.integers(0, 3), st.binary())))
+@hypothesis.given(
+    tables(), st.lists(st.tuples(st.integers(0, 300), st.integers(0, 3), st.binary()))
+)
 def test_a_damaged_table_gives_points_or_a_format_error(tmp_path_factory, table, edits):
     content = bytearray(table[0].encode(table[1]))
     for at, cut, inserted in edits:

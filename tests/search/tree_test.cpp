@@ -110,7 +110,7 @@ TEST_P(Tree, IsExactInBatchesAtEachSizeOfShortlist) {
   expect_as_brute_force(
       {.points = in_members(with_bad_rows(uniform_points(many(), 3, DType::float32, 1)), 1),
        .queries = in_members(with_bad_rows(uniform_points(many() + 7, 3, DType::float32, 2)), 2),
-       .ks = {1, 2, 8, 9, 17, 32, 16},
+       .ks = {1, 2, 8, 9, 17, 32, 33, 64, 256, 16},
        .radii = {scaled(0.15)}});
 }
 
@@ -118,7 +118,7 @@ TEST_P(Tree, IsExactInFloat64FarFromTheOrigin) {
   Batch points = in_members(with_bad_rows(uniform_points(many(), 3, DType::float64, 3)), 3);
   for (double& value : points.values) value += 5e6;
   expect_as_brute_force({.points = points,
-                         .ks = {1, 16, 20},
+                         .ks = {1, 16, 20, 40},
                          .radii = {scaled(0.1)},
                          .options = {.index_dtype = DType::int64}});
 }
@@ -128,7 +128,7 @@ TEST_P(Tree, BreaksTiesByRowInEachMetricAndLeavesOutOnlyTheQuery) {
     const std::int64_t dimension = metric == Metric::l1 ? 2 : 3;
     const Batch points = on_lattice(uniform_points(many(), dimension, DType::float32, 4), 16);
     expect_as_brute_force({.points = in_members(with_bad_rows(points), 4),
-                           .ks = {1, 12},
+                           .ks = {1, 12, 50},
                            .radii = {0.0625},
                            .metric = metric,
                            .options = {.exclude_self = true}});

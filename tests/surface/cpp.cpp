@@ -1,6 +1,6 @@
-// The released C++ surface, as a program that uses all of it: each call with the fewest and the most
-// arguments, and each struct with its fields in order. It must keep compiling and linking, and is
-// never run. Add to it, and change nothing. examples/own_kernel_sycl.cpp covers voxnear/sycl.h.
+// The released C++ surface, as a program that uses all of it: each call with the fewest and the
+// most arguments, and each struct with its fields in order. It must keep compiling and linking, and
+// is never run. Add to it, and change nothing. examples/own_kernel_sycl.cpp covers voxnear/sycl.h.
 
 #include <concepts>
 
@@ -18,10 +18,10 @@ using Int = std::int64_t;
 using Ints = std::vector<Int>;
 using Slots = Array<std::int32_t>;
 
-static_assert(std::derived_from<Error, std::runtime_error> && std::derived_from<ValueError, Error> &&
-              std::derived_from<TypeError, Error> && std::derived_from<MemoryError, Error> &&
-              std::derived_from<DeviceError, Error> && std::derived_from<FileError, Error> &&
-              std::derived_from<FormatError, ValueError>);
+static_assert(std::derived_from<Error, std::runtime_error> &&
+              std::derived_from<ValueError, Error> && std::derived_from<TypeError, Error> &&
+              std::derived_from<MemoryError, Error> && std::derived_from<DeviceError, Error> &&
+              std::derived_from<FileError, Error> && std::derived_from<FormatError, ValueError>);
 
 VOXNEAR_API void devices_and_streams(Device d, const Stream& s, const Event& e, void* handle,
                                      const std::shared_ptr<MemoryResource>& resource) {
@@ -58,8 +58,9 @@ VOXNEAR_API void arrays(const AnyArray& a, const Array<float>& typed, const Shap
   are<std::string_view>(name_of(int8), shape.to_string());
   are<bool>(a.empty(), a.writable(), shape == a.shape(), a.device() == typed.device());
   are<const void*>(a.data(), a.data_as<float>(), a.mutable_data(), typed.data());
-  are<AnyView>(AnyView(), AnyView(a.data(), int8, shape, d), AnyView(a.data(), int8, shape, d, true),
-               View(typed.data(), shape), View(typed.data(), shape, d), Ints(), a, typed);
+  are<AnyView>(AnyView(), AnyView(a.data(), int8, shape, d),
+               AnyView(a.data(), int8, shape, d, true), View(typed.data(), shape),
+               View(typed.data(), shape, d), Ints(), a, typed);
   are<AnyArray>(AnyArray(), typed, AnyArray::uninitialized(int8, shape, d), a.slice(0, 1),
                 AnyArray::uninitialized(int8, shape, d, s), AnyArray::copy_of(a, d),
                 AnyArray::copy_of(a, d, s), a.reshape(shape));
@@ -155,8 +156,9 @@ VOXNEAR_API void files(const GridBatch& g, const AnyView& x, Device d, const Str
   save_nvdb("", g);
   save_nvdb("", g, {ChannelView{.name = "", .values = x}}, SaveOptions{.codec = NvdbCodec::zip}, s);
   const NvdbContents all = load_nvdb("");
-  are<NvdbContents>(load_nvdb("", LoadOptions{.device = d, .names = g.names(), .channels = true}, s),
-                    NvdbContents{all.grid, all.channels});
+  are<NvdbContents>(
+      load_nvdb("", LoadOptions{.device = d, .names = g.names(), .channels = true}, s),
+      NvdbContents{all.grid, all.channels});
   are<Channel>(Channel{all.channels[0].name, all.channels[0].values});
   const NvdbGridInfo i = inspect_nvdb("")[0];
   are<NvdbGridInfo>(NvdbGridInfo{i.name, i.type, i.version, i.codec, i.has_checksum, i.num_voxels,

@@ -75,6 +75,12 @@ VOXNEAR_HOST_DEVICE inline std::uint32_t home_of(const KeyDigest& digest, std::u
   return static_cast<std::uint32_t>(hash * entries >> 32);
 }
 
+/// The entry `step` places after `at`, going round its bucket.
+VOXNEAR_HOST_DEVICE inline std::uint32_t round_bucket(std::uint32_t at, std::uint32_t step) {
+  constexpr std::uint32_t kWithin = kBucketEntries - 1;
+  return (at & ~kWithin) | ((at + step) & kWithin);
+}
+
 /// The same place in the next bucket.
 VOXNEAR_HOST_DEVICE inline std::uint32_t next_bucket(std::uint32_t position,
                                                      std::uint32_t entries) {
@@ -107,21 +113,16 @@ struct HashIndex {
     return alike && same_key(keys + std::int64_t{entry.slot()} * key_dim, key, key_dim);
   }
 
-  /// Searches the bucket that holds entry `at`, all of it at once.
+  /// Searches the bucket from entry `at` on. A GPU is fastest when it stops at the first answer.
   [[nodiscard]] VOXNEAR_HOST_DEVICE Match search(const Key* key, int key_dim,
                                                  const KeyDigest& digest, std::uint32_t at) const {
-    const std::uint32_t first = at & ~(kBucketEntries - 1);
-    const HashEntry* bucket = entries + first;
-    Match match{-1, 0, false};
-    for (std::uint32_t i = 0; i < kBucketEntries; ++i) {
-      const HashEntry entry = bucket[i];
-      const std::uint32_t mask = holds(entry, key, key_dim, digest) ? ~0U : 0U;
-      match.slot &= static_cast<std::int32_t>(entry.head | ~mask);
-      match.position |= (first + i) & mask;
-      match.settled |= entry.slot() == HashEntry::kEmpty;
+    for (std::uint32_t step = 0; step < kBucketEntries; ++step) {
+      const std::uint32_t position = round_bucket(at, step);
+      const HashEntry entry = entries[position];
+      if (holds(entry, key, key_dim, digest)) return {entry.slot(), position, true};
+      if (entry.slot() == HashEntry::kEmpty) return {-1, 0, true};
     }
-    match.settled |= match.slot >= 0;
-    return match;
+    return {-1, 0, false};
   }
 
   const HashEntry* entries;

@@ -43,6 +43,16 @@ __device__ inline std::uint64_t multiply_high(std::uint64_t a, std::uint64_t b) 
   return __umul64hi(a, b);
 }
 
+/// On GPUs with fast float64, its own unit compares in one instruction what takes the busy integer
+/// unit two.
+__device__ inline bool positive_less(std::uint64_t a, std::uint64_t b) {
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+  return bit_cast<double>(a) < bit_cast<double>(b);
+#else
+  return a < b;
+#endif
+}
+
 __device__ inline float fused_multiply_add(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 __device__ inline double fused_multiply_add(double a, double b, double c) {
   return __fma_rn(a, b, c);

@@ -34,6 +34,7 @@ template <std::unsigned_integral T>
 T multiply_high(T a, T b) {
   return ::sycl::mul_hi(a, b);
 }
+inline bool positive_less(std::uint64_t a, std::uint64_t b) { return a < b; }
 
 template <std::floating_point T>
 T fused_multiply_add(T a, T b, T c) {

@@ -204,7 +204,10 @@ class LeafNumbering {
 /// Completes a table whose leaves, in order, and masks, none empty, are written. One wait.
 LeafTable finish_table(Executor& executor, LeafTable table);
 
-/// The leaves of `source` under new `masks`, less the empty ones, which `kept` has counted.
+/// The leaves of `source` under new `masks`, less the empty ones. Two waits.
+LeafTable drop_empty_leaves(Executor& executor, const LeafTable& source, const LeafMask* masks);
+
+/// The same, where `kept` has counted the others.
 LeafTable drop_empty_leaves(Executor& executor, const LeafTable& source, const LeafMask* masks,
                             const ChunkSums<std::int32_t>& kept);
 

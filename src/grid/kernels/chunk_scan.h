@@ -101,18 +101,18 @@ ChunkSums<T> sum_chunks(Executor& executor, const char* name, std::int64_t items
 }
 
 /// Calls `use(i, value, sum)` for each item, where `sum` includes the item's own `value`.
-/// `value_of` gives what it gave to `sum_chunks`.
-template <class T, class Value, class Use>
-void scan_chunks(Executor& executor, const char* name, const ChunkSums<T>& chunks, Value value_of,
-                 Use use) {
-  const T* sums = chunks.sums.data();
+/// `value_of` gives what it gave to `sum_chunks`, or only its base class `T`.
+template <class T, class Summed, class Value, class Use>
+void scan_chunks(Executor& executor, const char* name, const ChunkSums<Summed>& chunks,
+                 Value value_of, Use use) {
+  const Summed* sums = chunks.sums.data();
   const std::int64_t items = chunks.items;
   const std::int64_t size = chunks.chunk_size;
   executor.for_each_block<kChunkThreads, BlockSums<T>>(
       name, chunks.sums.size(), [=] VOXNEAR_DEVICE(const Block& block, BlockSums<T>& shared) {
         T before{};
         for (std::int64_t chunk = block.thread(); chunk < block.index(); chunk += block.size()) {
-          before = before + sums[chunk];
+          before = before + static_cast<const T&>(sums[chunk]);
         }
         before = shared.sum(block, before);
         const std::int64_t end = minimum(items, (block.index() + 1) * size);

@@ -47,22 +47,23 @@ LeafTable intersect(Context& context, const LeafTable& left, const LeafTable& ri
   });
 }
 
+// A thread for each word: a whole leaf would be a long chain of loads.
 LeafTable prune(Context& context, const LeafTable& table, const std::uint8_t* keep) {
   Executor executor(context);
   const TableView own = table.view();
-  return rebuild(executor, "prune", table, [=] VOXNEAR_DEVICE(std::int64_t i) {
-    const std::uint8_t* next = keep + own.rows[i].first;
-    LeafMask mask = own.masks[i];
-    VOXNEAR_UNROLL
-    for (std::uint64_t& word : mask.words) {
-      std::uint64_t kept = 0;
-      for (std::uint64_t bits = word; bits != 0; bits &= bits - 1) {
-        kept |= bits & (0 - bits) & (0 - std::uint64_t{*next++ != 0});
-      }
-      word = kept;
+  const auto scratch = context.allocate<LeafMask>(table.leaves());
+  LeafMask* masks = scratch.data();
+  executor.for_each("prune", 8 * table.leaves(), [=] VOXNEAR_DEVICE(std::int64_t i) {
+    const auto x = static_cast<int>(i & 7);
+    const LeafRows rows = own.rows[i >> 3];
+    const std::uint8_t* next = keep + rows.first + rows.before(x);
+    std::uint64_t kept = 0;
+    for (std::uint64_t bits = own.masks[i >> 3].words[x]; bits != 0; bits &= bits - 1) {
+      kept |= bits & (0 - bits) & (0 - std::uint64_t{*next++ != 0});
     }
-    return mask;
+    masks[i >> 3].words[x] = kept;
   });
+  return drop_empty_leaves(executor, table, masks);
 }
 
 /// Leaves that are copied together.

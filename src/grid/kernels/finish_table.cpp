@@ -11,14 +11,22 @@ struct Tally {
   std::int64_t voxels = 0;
   std::int32_t lowers = 0;
   std::int32_t uppers = 0;
-  Box box;
 
   VOXNEAR_HOST_DEVICE friend Tally operator+(const Tally& a, const Tally& b) {
-    return {a.voxels + b.voxels, a.lowers + b.lowers, a.uppers + b.uppers, a.box + b.box};
+    return {a.voxels + b.voxels, a.lowers + b.lowers, a.uppers + b.uppers};
   }
 };
 
-/// A leaf counts the nodes of which it is the first. The box is left empty.
+/// The box is summed but never scanned, which would double the scan's registers.
+struct BoxedTally : Tally {
+  Box box;
+
+  VOXNEAR_HOST_DEVICE friend BoxedTally operator+(const BoxedTally& a, const BoxedTally& b) {
+    return {static_cast<const Tally&>(a) + b, a.box + b.box};
+  }
+};
+
+/// A leaf counts the nodes of which it is the first.
 VOXNEAR_DEVICE inline Tally tally_of(const TableView& table, std::int64_t i) {
   const Leaf leaf = table.leaves[i];
   const Leaf previous = table.leaves[i == 0 ? 0 : i - 1];
@@ -30,7 +38,7 @@ VOXNEAR_DEVICE inline Tally tally_of(const TableView& table, std::int64_t i) {
   int voxels = 0;
   VOXNEAR_UNROLL
   for (int x = 0; x < 8; ++x) voxels += popcount(mask.words[x]);
-  return {voxels, changed >> 7 != 0 ? 1 : 0, changed >> 12 != 0 ? 1 : 0, {}};
+  return {voxels, changed >> 7 != 0 ? 1 : 0, changed >> 12 != 0 ? 1 : 0};
 }
 
 VOXNEAR_DEVICE inline std::uint64_t running_counts(const LeafMask& mask) {
@@ -82,6 +90,14 @@ VOXNEAR_DEVICE void index_leaf(const TableView& table, std::int32_t i, const Tal
   enter(table, leaf, i);
 }
 
+VOXNEAR_DEVICE void widen(Box& bounds, const Box& box) {
+  VOXNEAR_UNROLL
+  for (int axis = 0; axis < 3; ++axis) {
+    atomic_min(&bounds.low[axis], box.low[axis]);
+    atomic_max(&bounds.high[axis], box.high[axis]);
+  }
+}
+
 }  // namespace
 
 LeafTable finish_table(Executor& executor, LeafTable table) {
@@ -89,21 +105,29 @@ LeafTable finish_table(Executor& executor, LeafTable table) {
   const TableView view = table.view();
   const auto clear_and_count = [=] VOXNEAR_DEVICE(std::int64_t i) {
     for (int slot = 0; slot < kSlotsPerLeaf; ++slot) view.slots[kSlotsPerLeaf * i + slot] = -1;
-    Tally tally = tally_of(view, i);
-    tally.box = box_of(view.leaves[i], view.masks[i]);
-    return tally;
+    if (i == 0) *view.bounds = {};
+    return BoxedTally{tally_of(view, i), box_of(view.leaves[i], view.masks[i])};
   };
-  const auto sums = sum_chunks<Tally>(executor, "count voxels", table.leaves(), clear_and_count);
-  const Tally* last_chunk = sums.sums.data() + sums.sums.size() - 1;
-  scan_chunks(
+  const auto sums =
+      sum_chunks<BoxedTally>(executor, "count voxels", table.leaves(), clear_and_count);
+  const BoxedTally* chunks = sums.sums.data();
+  const std::int64_t chunk_count = sums.sums.size();
+  scan_chunks<Tally>(
       executor, "index leaves", sums,
       [=] VOXNEAR_DEVICE(std::int64_t i) { return tally_of(view, i); },
       [=] VOXNEAR_DEVICE(std::int64_t i, const Tally& own, const Tally& sum) {
         index_leaf(view, static_cast<std::int32_t>(i), own, sum);
-        if (i + 1 == view.leaf_count) *view.bounds = sum.box + last_chunk->box;
+        if (i < chunk_count) widen(*view.bounds, chunks[i].box);
       });
   table.read_summary(executor.context());
   return table;
+}
+
+LeafTable drop_empty_leaves(Executor& executor, const LeafTable& source, const LeafMask* masks) {
+  const auto kept = sum_chunks<std::int32_t>(
+      executor, "count leaves", source.leaves(),
+      [=] VOXNEAR_DEVICE(std::int64_t i) { return is_empty(masks[i]) ? 0 : 1; });
+  return drop_empty_leaves(executor, source, masks, kept);
 }
 
 LeafTable drop_empty_leaves(Executor& executor, const LeafTable& source, const LeafMask* masks,
@@ -111,7 +135,7 @@ LeafTable drop_empty_leaves(Executor& executor, const LeafTable& source, const L
   LeafTable table(executor.context(), source.members(), kept.read_total(executor.context()));
   const Leaf* leaves = source.view().leaves;
   const TableView out = table.view();
-  scan_chunks(
+  scan_chunks<std::int32_t>(
       executor, "drop empty leaves", kept,
       [=] VOXNEAR_DEVICE(std::int64_t i) { return is_empty(masks[i]) ? 0 : 1; },
       [=] VOXNEAR_DEVICE(std::int64_t i, std::int32_t keep, std::int32_t end) {

@@ -158,14 +158,15 @@ KernelPairs kernel_pairs(Context& context, const LeafTable& fine, const LeafTabl
   context.zero(result.tap_splits);
   const RowOutput pairs(result.pairs);
   std::int64_t* splits = result.tap_splits.data();
-  scan_chunks(executor, "list pairs", sums, hit,
-              [=] VOXNEAR_DEVICE(std::int64_t i, std::int64_t found, std::int64_t end) {
-                const std::int64_t voxel = i % voxels;
-                if (voxel + 1 == voxels) splits[i / voxels + 1] = end;
-                if (found == 0) return;
-                pairs.set(2 * end - 2, rows.get(i));
-                pairs.set(2 * end - 1, voxel);
-              });
+  scan_chunks<std::int64_t>(executor, "list pairs", sums, hit,
+                            [=]
+                            VOXNEAR_DEVICE(std::int64_t i, std::int64_t found, std::int64_t end) {
+                              const std::int64_t voxel = i % voxels;
+                              if (voxel + 1 == voxels) splits[i / voxels + 1] = end;
+                              if (found == 0) return;
+                              pairs.set(2 * end - 2, rows.get(i));
+                              pairs.set(2 * end - 1, voxel);
+                            });
   return result;
 }
 

@@ -251,8 +251,7 @@ LeafTable from_mesh(Context& context, const Meshes& meshes, Array<float>* distan
     context.fill_bytes(masks, 0, table.leaves() * sizeof(LeafMask));
     mark_voxels_op(context, {pieces.data(), pieces.size(), triangles.data(), table.view(),
                              table.lookup_view(), meshes.band});
-    table = rebuild(executor, "keep marked", table,
-                    [=] VOXNEAR_DEVICE(std::int64_t leaf) { return masks[leaf]; });
+    table = drop_empty_leaves(executor, table, masks);
   }
   if (distances != nullptr) *distances = measure(executor, meshes, table, pieces, triangles.data());
   return table;

@@ -163,7 +163,7 @@ Array<FoundNode> find_children(Executor& executor, Walker walker,
 
   auto found = context.allocate<FoundNode>(total);
   FoundNode* out = found.data();
-  scan_chunks(
+  scan_chunks<std::int64_t>(
       executor, "follow links", sums, count_of,
       [=] VOXNEAR_DEVICE(std::int64_t i, std::int64_t count, std::int64_t end) {
         if (count == 0) return;

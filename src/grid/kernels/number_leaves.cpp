@@ -31,18 +31,19 @@ LeafTable number_marked(Executor& executor, const LeafDirectory& directory, std:
   LeafTable table(executor.context(), members, sums.read_total(executor.context()));
 
   Leaf* leaves = table.view().leaves;
-  scan_chunks(executor, "list marks", sums, marks,
-              [=] VOXNEAR_DEVICE(std::int64_t i, std::int32_t count, std::int32_t end) {
-                if (count == 0) return;
-                std::int32_t next = end - count;
-                bitmap[i].marked_before = next;
-                const Leaf corner = space.corner_of(static_cast<std::uint32_t>(i / kWordsPerCell));
-                for (std::uint32_t bits = bitmap[i].marked; bits != 0; bits &= bits - 1) {
-                  const int slot = static_cast<int>(i % kWordsPerCell) * 32 + lowest_bit(bits);
-                  leaves[next++] = {corner.x + (slot >> 8) * 8, corner.y + (slot >> 4 & 15) * 8,
-                                    corner.z + (slot & 15) * 8, corner.member};
-                }
-              });
+  scan_chunks<std::int32_t>(
+      executor, "list marks", sums, marks,
+      [=] VOXNEAR_DEVICE(std::int64_t i, std::int32_t count, std::int32_t end) {
+        if (count == 0) return;
+        std::int32_t next = end - count;
+        bitmap[i].marked_before = next;
+        const Leaf corner = space.corner_of(static_cast<std::uint32_t>(i / kWordsPerCell));
+        for (std::uint32_t bits = bitmap[i].marked; bits != 0; bits &= bits - 1) {
+          const int slot = static_cast<int>(i % kWordsPerCell) * 32 + lowest_bit(bits);
+          leaves[next++] = {corner.x + (slot >> 8) * 8, corner.y + (slot >> 4 & 15) * 8,
+                            corner.z + (slot & 15) * 8, corner.member};
+        }
+      });
   return table;
 }
 
@@ -108,11 +109,12 @@ LeafTable number_listed(Executor& executor, const KeySpace& space, const Array<L
   LeafTable table(executor.context(), members, sums.read_total(executor.context()));
 
   Leaf* leaves = table.view().leaves;
-  scan_chunks(executor, "list distinct", sums, is_new,
-              [=] VOXNEAR_DEVICE(std::int64_t i, std::int32_t first, std::int32_t end) {
-                numbers[order[i]] = end - 1;
-                if (first != 0) leaves[end - 1] = listed[order[i]];
-              });
+  scan_chunks<std::int32_t>(executor, "list distinct", sums, is_new,
+                            [=]
+                            VOXNEAR_DEVICE(std::int64_t i, std::int32_t first, std::int32_t end) {
+                              numbers[order[i]] = end - 1;
+                              if (first != 0) leaves[end - 1] = listed[order[i]];
+                            });
   return table;
 }
 

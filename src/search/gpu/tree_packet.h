@@ -60,9 +60,12 @@ class Packet {
       position = static_cast<int>(at);
       query = search.query(at, span);
     }
+    if (!query.searches) retire();
+  }
 
-    // A lane with nothing to find passes no comparison.
-    if (!query.searches) query = {{{kNan<T>, kNan<T>, kNan<T>}}, 0, query.row, kNoPoint, false};
+  /// For a lane with nothing to find: from now on it passes no comparison.
+  VOXNEAR_DEVICE void retire() {
+    query = {{{kNan<T>, kNan<T>, kNan<T>}}, 0, query.row, kNoPoint, false};
   }
 
   /// Makes `region` the box around the queries of the lanes that take part.

@@ -36,10 +36,14 @@ void count(Context& context, const Job& job, std::int64_t* counts) {
 /// Nearly every point is a candidate for some lane, and for few. Inserting it at once would make
 /// all lanes pay each time, so a lane only queues it. When one queue holds a batch, all lanes merge
 /// what they have into their shortlists.
-template <class T, int kSize, int kBatch, int kExtra>
+///
+/// With `kRounds`, k may be larger: each further walk finds the next `kSize` points.
+template <class T, int kSize, bool kRounds>
 class PacketNearest {
  public:
-  static constexpr int kQueueDepth = kSize == 1 ? 1 : kBatch + kStep - 1 + kExtra;
+  // A larger batch takes fewer comparisons for each entry, but is less often full.
+  static constexpr int kBatch = kSize == 1 ? 1 : kSize <= 16 ? 8 : 16;
+  static constexpr int kQueueDepth = kSize == 1 ? 1 : kBatch + kBatch / 2 + kStep - 1;
   static constexpr int kPaddedLanes = Group::kLanes + 2;  // spreads a transposition over the banks
 
   struct Shared {
@@ -54,13 +58,31 @@ class PacketNearest {
         packet_(group, search, index, shared.stage),
         k_(k),
         shared_(shared),
-        list_(k, packet_.query.limit),
+        list_(first_round(), packet_.query.limit),
         bottom_(shared.queues + group.lane()),
         top_(bottom_) {}
 
-  /// Starts with the leaves in which the queries lie on the curve, so that every lane has a fair
-  /// bound before the walk, however far it is from the others.
-  VOXNEAR_DEVICE void run() {
+  VOXNEAR_DEVICE void run(const NeighborOutput& output, std::int64_t* counts) {
+    int found = 0;
+    for (int begin = 0, end = first_round();; begin = end, end += kSize) {
+      fill_list();
+      found += write(output, begin, end);
+      if (!kRounds || end == k_) break;
+      floor_ = {list_.worst().row + 1, list_.worst().s};
+      if (list_.worst().row == kNoPoint) packet_.retire();
+      list_ = Shortlist<T, kSize>(kSize, packet_.query.limit);
+    }
+    if (counts != nullptr && packet_.query.row != kNoPoint) counts[packet_.query.row] = found;
+  }
+
+ private:
+  [[nodiscard]] VOXNEAR_DEVICE int first_round() const {
+    return kRounds ? (k_ - 1) % kSize + 1 : k_;
+  }
+
+  // Starts with the leaves in which the queries lie on the curve, so that every lane has a fair
+  // bound before the walk, however far it is from the others.
+  VOXNEAR_DEVICE void fill_list() {
     const bool searches = packet_.query.searches;
     std::uint32_t homeless = group_.ballot(searches);
     if (homeless == 0) return;
@@ -91,10 +113,11 @@ class PacketNearest {
     }
   }
 
-  /// Lanes swap entries through shared memory, so that neighbours write neighbouring words.
-  VOXNEAR_DEVICE void write(const NeighborOutput& output, std::int64_t* counts) {
+  // Writes the ranks from `begin` up to `end`, and returns how many of them are points. Lanes swap
+  // entries through shared memory, so that neighbours write neighbouring words.
+  VOXNEAR_DEVICE int write(const NeighborOutput& output, int begin, int end) {
     const int lane = group_.lane();
-    int found = k_ - kSize;
+    int found = end - begin - kSize;
     VOXNEAR_UNROLL
     for (int first = 0; first < kSize; first += kBatch) {
       group_.sync();
@@ -104,19 +127,18 @@ class PacketNearest {
         found += list_.entries[first + i].row != kNoPoint;
       }
       group_.sync();
-      const int rank = first + lane % kBatch - (kSize - k_);
+      const int rank = first + lane % kBatch - (kSize - end);
       for (int owner = lane / kBatch, i = 0; i < kBatch; ++i, owner += Group::kLanes / kBatch) {
         const std::uint32_t row = group_.shuffle(packet_.query.row, owner);
         const Entry<T> entry = shared_.queues[lane % kBatch * kPaddedLanes + owner];
-        if (rank < 0 || row == kNoPoint) continue;
+        if (rank < begin || row == kNoPoint) continue;
         put_neighbor(output, std::int64_t{row} * k_ + rank, static_cast<std::int32_t>(entry.row),
                      entry.row == kNoPoint ? kInfinity<T> : entry.s);
       }
     }
-    if (counts != nullptr && packet_.query.row != kNoPoint) counts[packet_.query.row] = found;
+    return found;
   }
 
- private:
   // Measures whole steps, and then empties the queues if asked to. The merge is long, and this
   // shape compiles it once.
   VOXNEAR_DEVICE void take_staged(bool drain) {
@@ -133,7 +155,7 @@ class PacketNearest {
   VOXNEAR_DEVICE void offer(Entry<T> entry) {
     if constexpr (kSize == 1) {
       list_.entries[0] = Entry<T>::choose(entry < list_.worst(), entry, list_.worst());
-    } else if (entry.s <= list_.worst().s) {
+    } else if (entry.s <= list_.worst().s && (!kRounds || entry.s >= floor_.s)) {
       *top_ = entry;
       top_ += Group::kLanes;
     }
@@ -148,7 +170,9 @@ class PacketNearest {
         top_ -= Group::kLanes;
         batch[i] = *top_;
       }
-      if (batch[i].row == packet_.query.excluded) batch[i] = {kNoPoint, kInfinity<T>};
+      if (batch[i].row == packet_.query.excluded || (kRounds && batch[i] < floor_)) {
+        batch[i] = {kNoPoint, kInfinity<T>};
+      }
     }
     list_.merge(batch);
   }
@@ -159,16 +183,11 @@ class PacketNearest {
   int k_;
   Shared& shared_;
   Shortlist<T, kSize> list_;
+  Entry<T> floor_{0, 0};  // earlier rounds have found all that goes before it
   // This lane's queue, whose entries are a group's width apart.
   Entry<T>* bottom_;
   Entry<T>* top_;
 };
-
-// A larger batch takes fewer comparisons for each entry, but is less often full.
-template <int kSize>
-constexpr int kBatchFor = kSize == 1    ? 1
-                          : kSize <= 16 ? 8
-                                        : 16;
 
 // As many packets to a multiprocessor as leave them enough registers.
 template <class T>
@@ -177,24 +196,23 @@ constexpr int resident_for(int size) {
   return sizeof(T) == 4 ? in_float32 : in_float32 - 8;
 }
 
-template <class T, int kSize, int kBatch = kBatchFor<kSize>, int kExtra = kBatch / 2,
-          int kResidentBlocks = resident_for<T>(kSize)>
+template <class T, int kSize, bool kRounds = false>
 void nearest_in_packets(Context& context, const Search<T>& search, int k, NeighborOutput output,
                         std::int64_t* counts) {
-  using Kernel = PacketNearest<T, kSize, kBatch, kExtra>;
-  Executor(context).for_each_block<Group::kLanes, typename Kernel::Shared, kResidentBlocks>(
+  using Kernel = PacketNearest<T, kSize, kRounds>;
+  Executor(context).for_each_block<Group::kLanes, typename Kernel::Shared, resident_for<T>(kSize)>(
       "tree nearest in packets", packets_for(search.query_splits),
       [=] VOXNEAR_DEVICE(const Block& block, typename Kernel::Shared& shared) {
         const Group group = block.group();
-        Kernel kernel(group, search, block.index(), k, shared);
-        kernel.run();
-        kernel.write(output, counts);
+        Kernel(group, search, block.index(), k, shared).run(output, counts);
       });
 }
 
 template <class T>
 auto kernel_for(int k, bool excludes) {
-  if constexpr (largest_packet_k(kDeviceKind) > 8) {
+  constexpr int kLongest = longest_shortlist(kDeviceKind);
+  if (k > kLongest) return nearest_in_packets<T, kLongest, /*kRounds=*/true>;
+  if constexpr (kLongest > 8) {
     if (k > 16) return nearest_in_packets<T, 32>;
     if (k > 8) return nearest_in_packets<T, 16>;
   }

@@ -17,7 +17,7 @@ struct alignas(2 * sizeof(T)) Entry {
 
   VOXNEAR_DEVICE bool operator<(const Entry& other) const {
     if constexpr (sizeof(T) == 4) {
-      return word() < other.word();
+      return positive_less(word(), other.word());
     } else {
       return s < other.s || (s == other.s && row < other.row);
     }
