@@ -26,6 +26,8 @@ constexpr std::int64_t kCpuPointsForGemm = 2048;
 constexpr std::int64_t kGpuQueriesForTree = 32768;
 constexpr std::int64_t kGpuPairsForTree = 16'000'000;
 constexpr std::int64_t kGpuPointsForGemm = 2048;
+// The grid has no radix sort to launch, but lists rows more slowly. These are all members' points.
+constexpr std::int64_t kMostGpuPointsForGrid = 500'000;
 
 /// The tree for this many axes, if the device has one.
 const decltype(build_tree_op)* tree_for(Device device, std::int64_t dimension) {
@@ -38,6 +40,11 @@ bool grid_applies(const Cloud& cloud, const IndexOptions& options, const Workloa
   return build_grid_op.exists_on(*options.device) &&
          grid_handles_dimension(cloud.points.shape()[1]) && options.radius && workload.radius &&
          *workload.radius <= kGridWidestSearch * *options.radius;
+}
+
+bool grid_is_fastest(const Cloud& cloud, const IndexOptions& options, const Workload& workload) {
+  return !options.device->is_cpu() && workload.k == 0 && workload.radius == options.radius &&
+         grid_applies(cloud, options, workload) && cloud.points.rows() <= kMostGpuPointsForGrid;
 }
 
 }  // namespace
@@ -61,7 +68,8 @@ SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
                            ? points < kCpuPointsForTree
                            : workload.queries < kGpuQueriesForTree &&
                                  points * std::max(workload.queries, points) < kGpuPairsForTree;
-    return small ? brute : tree;
+    if (small) return brute;
+    return grid_is_fastest(cloud, options, workload) ? grid : tree;
   }
   return has_gemm && points >= (device.is_cpu() ? kCpuPointsForGemm : kGpuPointsForGemm) ? gemm
                                                                                          : brute;

@@ -11,6 +11,7 @@ namespace tree {
 constinit NearestOp nearest_op;
 constinit CountOp count_op;
 constinit ListOp list_op;
+constinit decltype(schedule_op) schedule_op;
 constinit NearestOp packet_nearest_op;
 constinit CountOp packet_count_op;
 constinit ListOp packet_list_op;

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 
 #include "core/op.h"
 #include "search/searcher.h"
@@ -72,6 +73,13 @@ struct Span {
   }
 };
 
+/// The positions of up to 32 ordered queries of one member, which walk together on a GPU.
+struct PacketRange {
+  int first = 0;
+  int size = 0;
+  int member = 0;
+};
+
 /// A tree and its queries, as the host sees them.
 struct Job {
   const void* leaves = nullptr;
@@ -88,6 +96,8 @@ struct Job {
   /// if the queries are the points, whose own positions say where they lie.
   const std::uint64_t* query_keys = nullptr;
   const std::uint64_t* leaf_keys = nullptr;
+  /// For the walks in packets: those, in the order in which to start them. Some are empty.
+  std::span<const PacketRange> packets = {};
 };
 
 /// A point, or a query.
@@ -157,7 +167,9 @@ struct Search {
         limits(static_cast<const T*>(job.reach.per_query)),
         order(job.order),
         query_keys(job.query_keys),
-        leaf_keys(job.leaf_keys) {}
+        leaf_keys(job.leaf_keys),
+        packets(job.packets.data()),
+        packet_count(std::ssize(job.packets)) {}
 
   [[nodiscard]] VOXNEAR_HOST_DEVICE const Node<T>& node(int level, int item) const {
     return nodes[levels.start[level] + item];
@@ -207,6 +219,8 @@ struct Search {
   const std::uint32_t* order;
   const std::uint64_t* query_keys;
   const std::uint64_t* leaf_keys;
+  const PacketRange* packets;
+  std::int64_t packet_count;
 };
 
 /// Where the rows of a radius search go, once they are counted.
@@ -239,6 +253,9 @@ constexpr int largest_packet_k(DeviceKind kind) { return 8 * longest_shortlist(k
 /// A packet sorts a row in time that grows with its square. Longer ones it hands to the whole
 /// group.
 inline constexpr int kLongestPacketRow = 192;
+
+/// Gives `Job::packets`, followed by one element of scratch.
+VOXNEAR_API extern Op<Array<PacketRange>(Context&, const Job&)> schedule_op;
 
 VOXNEAR_API extern NearestOp packet_nearest_op;
 VOXNEAR_API extern CountOp packet_count_op;

@@ -105,6 +105,7 @@ LeafTable finish_table(Executor& executor, LeafTable table) {
   const TableView view = table.view();
   const auto clear_and_count = [=] VOXNEAR_DEVICE(std::int64_t i) {
     for (int slot = 0; slot < kSlotsPerLeaf; ++slot) view.slots[kSlotsPerLeaf * i + slot] = -1;
+    view.lower_starts[i + 1] = view.upper_starts[i + 1] = 0;  // copies read the unused ones too
     if (i == 0) *view.bounds = {};
     return BoxedTally{tally_of(view, i), box_of(view.leaves[i], view.masks[i])};
   };

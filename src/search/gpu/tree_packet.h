@@ -33,32 +33,27 @@ VOXNEAR_DEVICE T greatest(const Group& group, T value) {
   return bit_cast<T>(group.max(bit_cast<typename Real<T>::Bits>(value)));
 }
 
-/// Packets never span members. Member m's are numbered from `begin(m) / 32 + m`, which needs no
-/// scan and leaves at most one empty.
-VOXNEAR_HOST_DEVICE inline std::int64_t packets_for(const SplitsView& queries) {
-  return queries.rows / kWidth + queries.members;
+/// Calls `body(group, range, shared)` for each packet. Each is a block of its own, so the compiler
+/// knows that its lanes branch alike, and a slow packet holds up no other.
+template <class Shared, int kResident, class T, class Body>
+void for_each_packet(Context& context, const char* name, const Search<T>& search, Body body) {
+  const PacketRange* packets = search.packets;
+  Executor(context).for_each_block<Group::kLanes, Shared, kResident>(
+      name, search.packet_count, [=] VOXNEAR_DEVICE(const Block& block, Shared& shared) {
+        const PacketRange range = packets[block.index()];
+        if (range.size > 0) body(block.group(), range, shared);
+      });
 }
 
 template <class T>
 class Packet {
  public:
-  VOXNEAR_DEVICE Packet(const Group& group, const Search<T>& search, std::int64_t block,
+  VOXNEAR_DEVICE Packet(const Group& group, const Search<T>& search, const PacketRange& range,
                         Stage<T>& stage)
-      : search_(search), stage_(stage) {
-    const SplitsView& splits = search.query_splits;
-    // Outliers come last on the curve and take longest, so they start first.
-    const std::int64_t packet = packets_for(splits) - 1 - block;
-    std::int64_t member = 0;
-    for (std::int64_t high = splits.members; high - member > 1;) {
-      const std::int64_t middle = (member + high) / 2;
-      (splits.begin(middle) / kWidth + middle <= packet ? member : high) = middle;
-    }
-    const std::int64_t begin = splits.begin(member);
-    const std::int64_t at = begin + (packet - member - begin / kWidth) * kWidth + group.lane();
-    span = search.span(member);
-    if (at < splits.end(member)) {
-      position = static_cast<int>(at);
-      query = search.query(at, span);
+      : span(search.span(range.member)), search_(search), stage_(stage) {
+    if (group.lane() < range.size) {
+      position = range.first + group.lane();
+      query = search.query(position, span);
     }
     if (!query.searches) retire();
   }

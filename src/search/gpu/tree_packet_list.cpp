@@ -67,11 +67,10 @@ void list_in_packets(Context& context, const Search<T>& search, const Listing& l
   const PairRoom<T> pair_room(context, listing);
   const CandidateRun<T> all = pair_room.run;
   constexpr int kResident = sizeof(T) == 4 ? 20 : 10;  // as many as shared memory holds
-  Executor(context).for_each_block<Group::kLanes, Shared<T>, kResident>(
-      "tree list in packets", packets_for(search.query_splits),
-      [=] VOXNEAR_DEVICE(const Block& block, Shared<T>& shared) {
-        const Group group = block.group();
-        Packet<T> packet(group, search, block.index(), shared.stage);
+  for_each_packet<Shared<T>, kResident>(
+      context, "tree list in packets", search,
+      [=] VOXNEAR_DEVICE(const Group& group, const PacketRange& range, Shared<T>& shared) {
+        Packet<T> packet(group, search, range, shared.stage);
         std::int64_t first = 0;
         int size = 0;
         if (packet.query.searches) {

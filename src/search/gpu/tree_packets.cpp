@@ -6,16 +6,13 @@
 namespace voxnear::detail::tree {
 namespace {
 
-// Each packet is a block of its own, so the compiler knows that its lanes branch alike, and a slow
-// packet holds up no other.
 template <class T>
 void count_in_packets(Context& context, const Search<T>& search, std::int64_t* counts) {
   constexpr int kResident = sizeof(T) == 4 ? 32 : 16;
-  Executor(context).for_each_block<Group::kLanes, Stage<T>, kResident>(
-      "tree count in packets", packets_for(search.query_splits),
-      [=] VOXNEAR_DEVICE(const Block& block, Stage<T>& stage) {
-        const Group group = block.group();
-        Packet<T> packet(group, search, block.index(), stage);
+  for_each_packet<Stage<T>, kResident>(
+      context, "tree count in packets", search,
+      [=] VOXNEAR_DEVICE(const Group& group, const PacketRange& range, Stage<T>& stage) {
+        Packet<T> packet(group, search, range, stage);
         const Query<T>& query = packet.query;
         int count = 0;
         if (group.any(query.searches)) {
@@ -51,11 +48,11 @@ class PacketNearest {
     Entry<T> queues[kQueueDepth * Group::kLanes + 2 * kBatch];
   };
 
-  VOXNEAR_DEVICE PacketNearest(const Group& group, const Search<T>& search, std::int64_t index,
-                               int k, Shared& shared)
+  VOXNEAR_DEVICE PacketNearest(const Group& group, const Search<T>& search,
+                               const PacketRange& range, int k, Shared& shared)
       : group_(group),
         search_(search),
-        packet_(group, search, index, shared.stage),
+        packet_(group, search, range, shared.stage),
         k_(k),
         shared_(shared),
         list_(first_round(), packet_.query.limit),
@@ -200,11 +197,11 @@ template <class T, int kSize, bool kRounds = false>
 void nearest_in_packets(Context& context, const Search<T>& search, int k, NeighborOutput output,
                         std::int64_t* counts) {
   using Kernel = PacketNearest<T, kSize, kRounds>;
-  Executor(context).for_each_block<Group::kLanes, typename Kernel::Shared, resident_for<T>(kSize)>(
-      "tree nearest in packets", packets_for(search.query_splits),
-      [=] VOXNEAR_DEVICE(const Block& block, typename Kernel::Shared& shared) {
-        const Group group = block.group();
-        Kernel(group, search, block.index(), k, shared).run(output, counts);
+  for_each_packet<typename Kernel::Shared, resident_for<T>(kSize)>(
+      context, "tree nearest in packets", search,
+      [=] VOXNEAR_DEVICE(const Group& group, const PacketRange& range,
+                         typename Kernel::Shared& shared) {
+        Kernel(group, search, range, k, shared).run(output, counts);
       });
 }
 

@@ -31,6 +31,12 @@ struct Ordered {
   Array<std::uint32_t> rows;
 };
 
+// What a job points into.
+struct JobScratch {
+  Ordered ordered;
+  Array<PacketRange> packets;
+};
+
 template <class T>
 void find_frames(Executor& executor, const T* points, int dimension, SplitsView splits,
                  KeyFormat format, Frames<T>* frames) {
@@ -186,35 +192,34 @@ class TreeSearcher final : public Searcher {
   void nearest(Context& context, const Queries& queries, std::int64_t k,
                const std::optional<Reach>& reach, const NeighborOutput& output,
                std::int64_t* counts) const override {
-    Ordered ordered;
-    const Job job = prepare(context, queries, reach.value_or(Reach{kInfinity<double>}), ordered);
-    const bool in_packets = k <= largest_packet_k(kDeviceKind) && suits_packets(job);
+    JobScratch scratch;
+    const Job job = prepare(context, queries, reach.value_or(Reach{kInfinity<double>}), scratch);
+    const bool in_packets = k <= largest_packet_k(kDeviceKind) && !job.packets.empty();
     (in_packets ? packet_nearest_op : nearest_op)(context, job, k, output, counts);
   }
 
   void count(Context& context, const Queries& queries, const Reach& reach,
              std::int64_t* counts) const override {
-    Ordered ordered;
-    count(context, prepare(context, queries, reach, ordered), counts);
+    JobScratch scratch;
+    count(context, prepare(context, queries, reach, scratch), counts);
   }
 
   [[nodiscard]] Pairs within(Context& context, const Queries& queries, const Reach& reach,
                              const PairFormat& format) const override {
-    Ordered ordered;
-    const Job job = prepare(context, queries, reach, ordered);
+    JobScratch scratch;
+    const Job job = prepare(context, queries, reach, scratch);
     return count_then_list<T>(
         context, queries.splits.rows, format,
         [&](std::int64_t* counts) { count(context, job, counts); },
         [&](const Listing& listing) {
           const bool short_rows = listing.pairs / queries.splits.rows <= kLongestPacketRow;
-          (short_rows && suits_packets(job) ? packet_list_op : list_op)(context, job, listing);
+          (short_rows && !job.packets.empty() ? packet_list_op : list_op)(context, job, listing);
         });
   }
 
  private:
-  // The job points into `ordered`.
   Job prepare(Context& context, const Queries& queries, const Reach& reach,
-              Ordered& ordered) const {
+              JobScratch& scratch) const {
     context.reads(offsets_, frames_, leaves_, leaf_keys_, nodes_, order_);
     Job job{leaves_.data(), nodes_.data(), levels_, splits_, metric_, queries, reach};
     job.leaf_keys = leaf_keys_.data();
@@ -223,10 +228,15 @@ class TreeSearcher final : public Searcher {
     } else if (queries.splits.rows >= kFewestToOrder) {
       const Phase phase("order queries");
       Executor executor(context);
+      Ordered& ordered = scratch.ordered;
       ordered = order_along_curve(executor, queries.points.data_as<T>(), dimension_, queries.splits,
                                   format_, frames_.data());
       job.order = ordered.rows.data();
       job.query_keys = ordered.keys.data();
+    }
+    if (suits_packets(job)) {
+      scratch.packets = schedule_op(context, job);
+      job.packets = {scratch.packets.data(), static_cast<std::size_t>(scratch.packets.size() - 1)};
     }
     return job;
   }
@@ -239,7 +249,7 @@ class TreeSearcher final : public Searcher {
   }
 
   static void count(Context& context, const Job& job, std::int64_t* counts) {
-    (suits_packets(job) ? packet_count_op : count_op)(context, job, counts);
+    (job.packets.empty() ? count_op : packet_count_op)(context, job, counts);
   }
 
   SplitsView splits_;
