@@ -30,8 +30,9 @@ def run_programs(options: argparse.Namespace) -> bool:
     return not any(codes)
 
 
-def run_modules(options: argparse.Namespace) -> None:
-    """Runs the Python cases. A wrong result raises."""
+def run_modules(options: argparse.Namespace) -> bool:
+    """Runs the Python cases. Returns whether every result was right."""
+    all_right = True
     for path in sorted(HERE.glob("*/*.py")):
         module = importlib.import_module(f"{path.parent.name}.{path.stem}")
         if not hasattr(module, "cases"):
@@ -42,15 +43,19 @@ def run_modules(options: argparse.Namespace) -> None:
                 if not re.search(options.pattern, name):
                     continue
                 try:
-                    case = entry.prepare()
+                    ms = median_ms(entry.prepare(), device, options.repeats)
                 except ImportError as error:
                     print(f"{name:58} skipped: {error}")
                     continue
-                ms = median_ms(case, device, options.repeats)
+                except Exception as error:
+                    print(f"{name:58} FAILED: {error!r}")
+                    all_right = False
+                    continue
                 print(f"{name:58} {ms:10.3f} ms", flush=True)
                 row = {"workload": entry.workload, "device": device, "ms": ms, "figures": {}}
                 with options.output.open("a") as output:
                     print(json.dumps({**row, "implementation": entry.implementation}), file=output)
+    return all_right
 
 
 def read_rows(results: Path) -> dict[str, dict[str, Times]]:
@@ -90,7 +95,7 @@ def main() -> int:
     print(f"CPU threads: {voxnear.get_num_threads()}", flush=True)
     options.output.write_text("")
     all_right = run_programs(options)
-    run_modules(options)
+    all_right &= run_modules(options)
     for device, rows in read_rows(options.output).items():
         print_table(device, rows)
         if not options.pattern:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+from unittest import mock
 
 from harness import Case, Entry
 
@@ -21,11 +22,18 @@ def with_voxnear(points: Any, queries: Any, k: int) -> Run:
 
 
 def with_cupy_knn(points: Any, queries: Any, k: int) -> Run:
-    from cupy_knn import LBVHIndex
+    import cupy
 
-    index = LBVHIndex(leaf_size=32, compact=True, shrink_to_fit=True, sort_queries=True)
-    index.build(points)
-    index.prepare_knn_default(k)
+    # It asks for C++11, which CUDA 13's headers refuse.
+    def as_cpp17(options: tuple[str, ...], make: Any = cupy.RawModule, **rest: Any) -> Any:
+        return make(options=tuple(word.replace("c++11", "c++17") for word in options), **rest)
+
+    with mock.patch("cupy.RawModule", as_cpp17):
+        from cupy_knn import LBVHIndex
+
+        index = LBVHIndex(leaf_size=32, compact=True, shrink_to_fit=True, sort_queries=True)
+        index.build(points)
+        index.prepare_knn_default(k)
 
     def run() -> Any:
         index.build(points)

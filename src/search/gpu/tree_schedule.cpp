@@ -93,7 +93,7 @@ Array<PacketRange> schedule_packets(Context& context, const Search<T>& search) {
         const int width = width_of(search, range);
         const int usual = group.sum(width) / maximum(popcount(group.ballot(width > 0)), 1);
         const bool wide = width > usual + kDoubling / 2;
-        const int parts = is_among_widest(group, width, usual + kDoubling) ? kParts : 1;
+        const int parts = is_among_widest(group, width, usual + 3 * kDoubling / 2) ? kParts : 1;
 
         const int front = take_slots(group, &slots[count].first, wide ? parts : 0);
         const int back = take_slots(group, &slots[count].member, wide ? 0 : 1);
