@@ -145,6 +145,21 @@ TEST_P(Tree, FindsTheClosestPointToQueriesOffALatticeInAPlane) {
        .radii = {0.125}});
 }
 
+TEST_P(Tree, FindsTheClosestAmongTiesInEachMetricAndWithinARadius) {
+  for (const Metric metric : {Metric::l2, Metric::l1, Metric::linf}) {
+    const DType dtype = metric == Metric::l1 ? DType::float64 : DType::float32;
+    const auto drawn = [&](unsigned seed) {
+      return in_members(with_bad_rows(on_lattice(uniform_points(many(), 3, dtype, seed), 12)),
+                        seed);
+    };
+    expect_as_brute_force({.points = drawn(12),
+                           .queries = drawn(13),
+                           .ks = {1},
+                           .radii = {0, 0.1},
+                           .metric = metric});
+  }
+}
+
 TEST_P(Tree, GivesEachQueryItsOwnRadius) {
   std::vector<double> radii = uniform_points(many(), 1, DType::float64, 5).values;
   for (double& radius : radii) radius *= 0.1;

@@ -115,6 +115,24 @@ HWY_INLINE std::uint32_t near_box(Metric metric, const Node<T>& node, const Box<
   return near_box<Metric::linf>(node, box, limit);
 }
 
+/// The same for a leaf's finite points.
+template <Metric kMetric, class T>
+HWY_INLINE std::uint32_t near_box(const Leaf<T>& leaf, const Box<T>& box, T limit) {
+  const Tag<T> d;
+  std::uint32_t within = 0;
+  for (std::size_t slot = 0; slot < kWidth; slot += hn::Lanes(d)) {
+    const auto gap = [&](int axis) HWY_ATTR {
+      const auto point = hn::LoadU(d, leaf.axis[axis] + slot);
+      const auto not_above = hn::Min(point, hn::Set(d, box.high.axis[axis]));
+      return hn::Sub(point, hn::Max(not_above, hn::Set(d, box.low.axis[axis])));
+    };
+    within |=
+        mask_bits(d, hn::Le(separations<kMetric>(d, gap(0), gap(1), gap(2)), hn::Set(d, limit)))
+        << slot;
+  }
+  return within;
+}
+
 template <class Points>
 HWY_INLINE std::uint32_t slots_of_row(const Points& leaf, std::uint32_t row) {
   const Tag<std::uint32_t> d;

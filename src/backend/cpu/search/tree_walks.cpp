@@ -1,5 +1,6 @@
-// The CPU's tree walks: one query at a time, against all 32 slots of a node or leaf at once.
-// Queries come in curve order, so each finds in the cache what the one before it used.
+// The CPU's tree walks: one query at a time, against all 32 slots of a node or leaf at once; or
+// for k = 1 a packet of them. Queries come in curve order, so each finds in the cache what the one
+// before it used.
 
 #include <algorithm>
 
@@ -13,7 +14,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backend/cpu/search/tree_nearest-inl.h"
+#include "backend/cpu/search/tree_closest-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace voxnear::detail::tree::HWY_NAMESPACE {
@@ -21,6 +22,16 @@ namespace {
 
 // Waking a thread costs about as much as this many queries, and a run of them learns its guess.
 constexpr std::int64_t kQueryGrain = 128;
+
+/// Returns the query's row.
+template <class T>
+HWY_INLINE std::int64_t prefetch_query(const Search<T>& search, std::int64_t position) {
+  const std::int64_t row = search.row_at(position);
+  __builtin_prefetch(search.queries + row * search.dimension);
+  __builtin_prefetch(search.queries + (row + 1) * search.dimension - 1);
+  if (search.limits != nullptr) __builtin_prefetch(search.limits + row);
+  return row;
+}
 
 /// Calls `answer(query, coming)` for a range of positions. Ordered queries read and write rows all
 /// over memory, so `coming` is the row of one a bundle later, whose memory it should prefetch.
@@ -31,12 +42,8 @@ HWY_INLINE void for_each_query(const Search<T>& search, Bundle<T>& bundle, std::
   for (; begin < end; begin += bundle.size()) {
     bundle.load(begin, end, reach);
     for (int i = 0; i < bundle.size(); ++i) {
-      const std::int64_t coming =
-          search.row_at(std::min(begin + i + Bundle<T>::kMostQueries, end - 1));
-      __builtin_prefetch(search.queries + coming * search.dimension);
-      __builtin_prefetch(search.queries + (coming + 1) * search.dimension - 1);
-      if (search.limits != nullptr) __builtin_prefetch(search.limits + coming);
-      answer(bundle[i], coming);
+      const std::int64_t coming = std::min(begin + i + Bundle<T>::kMostQueries, end - 1);
+      answer(bundle[i], prefetch_query(search, coming));
     }
   }
 }
@@ -63,17 +70,31 @@ HWY_NOINLINE void nearest_range(const Search<T>& search, std::int64_t begin, std
 template <class T>
 HWY_NOINLINE void closest_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
                                 const NeighborOutput& output, std::int64_t* counts) {
-  Bundle<T> bundle(search);
-  ClosestFinder<T> finder(search);
-  const auto answer = [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
-    prefetch_output<T>(output, coming, 1);
-    const Worst<T> best = finder.find(query, bundle);
-    const bool found = best.row != kNoPoint;
-    put_neighbor(output, query.row, static_cast<std::int32_t>(best.row),
-                 found ? best.s : kInfinity<T>);
-    if (counts != nullptr) counts[query.row] = found;
-  };
-  for_each_query(search, bundle, begin, end, finder.reach(), answer);
+  constexpr int kSize = ClosestPacket<T>::kSize;
+  // Queries that are not ordered are not neighbours.
+  const std::int64_t most = search.order != nullptr ? kSize : 1;
+  ClosestPacket<T> packet(search);
+  Query<T> queries[kSize];
+  while (begin < end) {
+    const std::int64_t member = search.query_splits.member_of(begin);
+    const Span span = search.span(member);
+    for (const std::int64_t stop = std::min(end, search.query_splits.end(member)); begin < stop;) {
+      const auto size = static_cast<int>(std::min(most, stop - begin));
+      for (int i = 0; i < size; ++i, ++begin) {
+        const std::int64_t coming = prefetch_query(search, std::min(begin + 2 * kSize, end - 1));
+        prefetch_output<T>(output, coming, 1);
+        queries[i] = search.query(begin, span);
+      }
+      packet.find(queries, size, span);
+      for (int i = 0; i < size; ++i) {
+        const Worst<T> best = packet.best(i);
+        const bool found = best.row != kNoPoint;
+        put_neighbor(output, queries[i].row, static_cast<std::int32_t>(best.row),
+                     found ? best.s : kInfinity<T>);
+        if (counts != nullptr) counts[queries[i].row] = found;
+      }
+    }
+  }
 }
 
 template <class T>
@@ -142,8 +163,8 @@ void for_each_range(const Job& job, const Body& body) {
 
 void nearest(const Job& job, std::int64_t k, const NeighborOutput& output, std::int64_t* counts) {
   for_each_range(job, [&](const auto& search, std::int64_t begin, std::int64_t end) {
-    // The points themselves lie on their surface, where guessing is the faster way.
-    if (k == 1 && !job.queries.self) return closest_range(search, begin, end, output, counts);
+    if (k == 1 && job.queries.exclude_offset < 0)
+      return closest_range(search, begin, end, output, counts);
     nearest_range(search, begin, end, k, output, counts);
   });
 }
