@@ -7,6 +7,8 @@ import numpy.typing as npt
 
 from voxnear import _core
 
+_DLPACK_CPU = (1, 0)
+
 
 class DeviceArray:
     """A contiguous array on a CUDA or SYCL device.
@@ -49,6 +51,10 @@ class DeviceArray:
 
     def __dlpack__(self, *, stream: Any = None, **options: Any) -> Any:
         device = self._array.device
+        if options.get("dl_device") == _DLPACK_CPU:
+            if options.get("copy") is False:
+                raise BufferError(f"an array on {device} cannot reach the CPU without a copy")
+            return self._array.to_host().numpy().__dlpack__(**options)
         if not device.is_cuda:  # DLPack has no common form for a SYCL queue, so the host waits
             queue = _core.Stream.of(device)
             self._array.make_ready_on(queue)

@@ -65,6 +65,11 @@ class VOXNEAR_API StreamImpl {
   /// Copies between device or pinned memory, in stream order.
   virtual void copy(void* destination, const void* source, std::size_t bytes) = 0;
 
+  /// The same from the device to pinned memory.
+  virtual void fetch(void* pinned, const void* source, std::size_t bytes) {
+    copy(pinned, source, bytes);
+  }
+
   /// Copies pageable host memory to the device if that is possible without staging it.
   virtual bool upload_directly(void* /*destination*/, const void* /*source*/,
                                std::size_t /*bytes*/) {

@@ -84,8 +84,8 @@ void Context::download(void* host, const void* source, std::size_t bytes) {
   const auto start = [&](std::size_t piece) {
     std::optional<Pinned>& block = blocks[piece % 2];
     if (!block) block.emplace(piece_size(piece), stream_);
-    stream.copy(block->data(), static_cast<const std::byte*>(source) + piece * kPieceBytes,
-                piece_size(piece));
+    stream.fetch(block->data(), static_cast<const std::byte*>(source) + piece * kPieceBytes,
+                 piece_size(piece));
     return block->data();
   };
   const std::size_t pieces = (bytes + kPieceBytes - 1) / kPieceBytes;

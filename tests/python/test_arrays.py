@@ -157,3 +157,13 @@ def test_a_sycl_queue_is_handed_over_as_pytorch_does(sycl):
     with Call.build(np.zeros(1), sycl, foreign) as call:
         assert call.stream.device.name == sycl
     np.testing.assert_array_equal(copy_on(np.arange(9), sycl, foreign), np.arange(9))
+
+
+def test_dlpack_copies_to_the_cpu_when_asked(device):
+    rows = voxnear.GridBatch.from_coords([[1, 2, 3]], device=device).coords()
+    table = voxnear.HashSet(key_dim=3, capacity=1, device=device)
+    table.insert(rows)
+    assert np.from_dlpack(table.keys, device="cpu").tolist() == [[1, 2, 3]]
+    if device != "cpu":
+        with pytest.raises(BufferError, match="without a copy"):
+            np.from_dlpack(table.keys, device="cpu", copy=False)

@@ -83,6 +83,10 @@ class CudaStream final : public StreamImpl {
     check_cuda(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDefault, handle_), "a copy");
   }
 
+  void fetch(void* pinned, const void* source, std::size_t bytes) override {
+    if (!fetch_by_kernel(pinned, source, bytes, handle_)) copy(pinned, source, bytes);
+  }
+
   // A graph would replay a staged copy long after its pinned block had been reused.
   bool upload_directly(void* destination, const void* source, std::size_t bytes) override {
     if (bytes > kArgumentBytes && !is_capturing()) return false;

@@ -31,6 +31,11 @@ void launch_arguments(unsigned char* destination, const unsigned char* source, u
   check_cuda(cudaGetLastError(), "upload");
 }
 
+__global__ void copy_words(unsigned* destination, const unsigned* source, unsigned words) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < words) destination[i] = source[i];
+}
+
 }  // namespace
 
 CudaMemory::CudaMemory(int device_index) {
@@ -91,6 +96,18 @@ void upload_as_arguments(void* destination, const void* source, std::size_t byte
     launch(static_cast<unsigned char*>(destination) + done,
            static_cast<const unsigned char*>(source) + done, piece, stream);
   }
+}
+
+bool fetch_by_kernel(void* pinned, const void* source, std::size_t bytes, cudaStream_t stream) {
+  constexpr std::size_t kMostBytes = std::size_t{64} << 10;
+  constexpr unsigned kThreads = 256;
+  const bool aligned = (reinterpret_cast<std::uintptr_t>(source) | bytes) % sizeof(unsigned) == 0;
+  if (bytes > kMostBytes || !aligned) return false;
+  const auto words = static_cast<unsigned>(bytes / sizeof(unsigned));
+  copy_words<<<(words + kThreads - 1) / kThreads, kThreads, 0, stream>>>(
+      static_cast<unsigned*>(pinned), static_cast<const unsigned*>(source), words);
+  check_cuda(cudaGetLastError(), "download");
+  return true;
 }
 
 }  // namespace voxnear::detail

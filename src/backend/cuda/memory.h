@@ -32,4 +32,8 @@ void upload_as_arguments(void* destination, const void* source, std::size_t byte
 /// The most bytes that one such launch carries.
 inline constexpr std::size_t kArgumentBytes = 4000;
 
+/// Writes a few words straight into pinned memory, which arrives about 4 us sooner than a copy
+/// does. Returns false, and does nothing, for anything else.
+bool fetch_by_kernel(void* pinned, const void* source, std::size_t bytes, cudaStream_t stream);
+
 }  // namespace voxnear::detail
