@@ -7,13 +7,14 @@ Times = dict[str, float]
 
 HEADLINES = re.compile(
     r"grid (from_coords|dilate|merge|pyramid) (big|batch)|mesh"
-    r"|knn (uniform 1M|street 1M|lidar pair|room) k=16(, Python)?|(radius|hybrid) uniform 1M (sorted|k=32)"
+    r"|knn (uniform 1M|street 1M|lidar pair|room) k=16(, Python)?"
+    r"|(radius|hybrid) uniform 1M (sorted|k=32)"
     r"|gaussian d=(64|128) .*, Python|hash (insert|hits) .*3xint32"
 )
 
 
 def draw(rows: dict[str, Times], title: str, path: Path) -> None:
-    """`rows` has each workload's milliseconds by implementation. With no peers, nothing is drawn."""
+    """`rows` has milliseconds by workload and implementation. Those without a peer are left out."""
     bars = []
     for workload, times in rows.items():
         peers = [(ms, name) for name, ms in times.items() if not name.startswith("voxnear")]

@@ -6,24 +6,10 @@
 
 #include "grid/workloads.h"
 #include "support/harness.h"
-#include "voxnear/memory.h"
+#include "support/measured_memory.h"
 
 namespace voxnear::benchmarks {
 namespace {
-
-struct MeasuredResource final : MemoryResource {
-  void* allocate(std::size_t bytes, const Stream& stream) override {
-    peak = std::max(peak, live += bytes);
-    return default_memory_resource()->allocate(bytes, stream);
-  }
-  void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override {
-    live -= bytes;
-    default_memory_resource()->deallocate(data, bytes, stream);
-  }
-
-  std::size_t live = 0;
-  std::size_t peak = 0;
-};
 
 std::map<std::string, double> memory_of(const Inputs& inputs, Operation operation) {
   const auto measured = std::make_shared<MeasuredResource>();

@@ -10,9 +10,9 @@ from typing import Any
 from unittest import mock
 
 from harness import Case, Entry
+from search.kd_trees import Points, check, clouds
 
 import voxnear
-from search.kd_trees import Points, check, clouds
 
 Run = Callable[[], Any]
 

@@ -4,6 +4,7 @@
 
 #include "search/workloads.h"
 #include "support/harness.h"
+#include "support/measured_memory.h"
 #include "voxnear/neighbor_index.h"
 
 namespace voxnear::benchmarks {
@@ -40,6 +41,15 @@ class Run {
     }
   }
 
+  /// Of one more run, its results included.
+  std::map<std::string, double> peak_memory() {
+    const auto measured = std::make_shared<MeasuredResource>();
+    set_memory_resource(points_.device(), measured);
+    build_and_search();
+    set_memory_resource(points_.device(), nullptr);
+    return {{"peak_mb", static_cast<double>(measured->peak) / 1e6}};
+  }
+
   void check() const {
     if (task_.kind == Kind::count) return check_counts(input_, task_, counts_.to_vector());
     const std::vector<std::int64_t> splits = result_.row_splits.to_vector();
@@ -67,7 +77,8 @@ void add_workload(const Workload& workload, Device device, const std::string& im
                   SearchMethod method) {
   add_case(workload.name, device, implementation, [=] {
     const auto run = std::make_shared<Run>(workload, device, method);
-    return Case{[=] { run->build_and_search(); }, [=] { run->check(); }, [=] { run->forget(); }};
+    return Case{[=] { run->build_and_search(); }, [=] { run->check(); }, [=] { run->forget(); },
+                [=] { return run->peak_memory(); }};
   });
 }
 
