@@ -8,8 +8,12 @@ namespace {
 
 // Four sizes to each doubling: at most a quarter is wasted, and similar calls share blocks.
 std::size_t block_size(std::size_t bytes) {
+#ifdef VOXNEAR_SANITIZE
+  return bytes;  // spare room would hide overruns
+#else
   const std::size_t step = std::max<std::size_t>(std::bit_floor(bytes) / 4, 512);
   return (bytes + step - 1) / step * step;
+#endif
 }
 
 std::uint64_t id_of(const Stream& stream) {
