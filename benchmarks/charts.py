@@ -32,7 +32,7 @@ def draw(rows: dict[str, Times], title: str, path: Path) -> None:
     places = range(len(bars))
     axes.hlines(places, ours, theirs, color="0.8", zorder=1)
     axes.scatter(ours, places, color="tab:blue", label="voxnear")
-    axes.scatter(theirs, places, color="0.45", marker="s", label="fastest peer")
+    axes.scatter(theirs, places, color="0.45", marker="s", label="fastest peer in the same run")
     for place, (_, own, other, peer) in enumerate(bars):
         label = f"{peer}, {other / own:.3g} x"
         axes.annotate(label, (max(own, other), place), (7, -3), textcoords="offset points")

@@ -70,6 +70,9 @@ def cases(device: str) -> Iterator[Entry]:
     searches = {"voxnear": with_voxnear, "cupy-knn": with_cupy_knn, "jz-tree": with_jztree}
     for cloud, points, queries in clouds():
         for name, search in searches.items():
+            # On the LiDAR pair jz-tree 1.2 faults, which ends the process's use of the GPU.
+            if name == "jz-tree" and not cloud.endswith(" 1M"):
+                continue
             yield Entry(
                 f"knn {cloud} k=16, Python", name, partial(prepare, search, points, queries, 16)
             )
