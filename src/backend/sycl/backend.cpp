@@ -11,9 +11,16 @@
 namespace voxnear::detail {
 namespace {
 
+constexpr const char* kNeeds =
+    "sub-groups of 32, device and host USM, 64-bit atomics and subnormal floats";
+
+// SYCL lets a device flush subnormal floats to zero, and its results would differ from the others'.
 bool can_run_kernels(const ::sycl::device& device) {
   const auto sizes = device.get_info<::sycl::info::device::sub_group_sizes>();
-  return std::ranges::count(sizes, 32) > 0 && device.has(::sycl::aspect::usm_device_allocations) &&
+  const auto floats = device.get_info<::sycl::info::device::single_fp_config>();
+  return std::ranges::count(sizes, 32) > 0 &&
+         std::ranges::count(floats, ::sycl::info::fp_config::denorm) > 0 &&
+         device.has(::sycl::aspect::usm_device_allocations) &&
          device.has(::sycl::aspect::usm_host_allocations) && device.has(::sycl::aspect::atomic64);
 }
 
@@ -27,9 +34,9 @@ std::vector<::sycl::device> find_devices() {
   }
   std::erase_if(devices, [](const ::sycl::device& device) { return !can_run_kernels(device); });
   if (devices.empty()) {
-    throw DeviceError(
-        "no SYCL device has sub-groups of 32, device and host USM and 64-bit atomics; set "
-        "LD_LIBRARY_PATH to the runtime's lib folder, and check ONEAPI_DEVICE_SELECTOR");
+    throw DeviceError(text("no SYCL device has ", kNeeds,
+                           "; set LD_LIBRARY_PATH to the runtime's lib folder, and check "
+                           "ONEAPI_DEVICE_SELECTOR"));
   }
   // Level Zero lists a GPU before OpenCL does, as in PyTorch's numbering of XPU devices.
   std::ranges::stable_sort(devices, {}, [](const ::sycl::device& device) {
@@ -75,8 +82,7 @@ class SyclBackend final : public Backend {
     if (found == devices_.end()) {
       throw DeviceError(text("the queue's device, ",
                              queue.get_device().get_info<::sycl::info::device::name>(),
-                             ", is not one of voxnear's: it needs a root device with sub-groups of "
-                             "32, device and host USM and 64-bit atomics"));
+                             ", is not one of voxnear's: it needs a root device with ", kNeeds));
     }
     auto stream = std::make_shared<SyclStream>(static_cast<int>(found - devices_.begin()), queue);
     stream->share_with_caller();
