@@ -68,3 +68,12 @@ def test_a_caller_that_flushes_subnormal_numbers_gets_the_same_bytes(torch):
         assert np.float32(1e-30) * np.float32(1e-10) == 0, "the caller's mode was not restored"
     finally:
         torch.set_flush_denormal(False)
+
+
+def test_threads_that_share_leaves_lose_no_voxel():
+    # Each voxel comes once, in random order, so nothing makes up for a lost update.
+    side = 128
+    ijk = np.indices((side,) * 3, dtype=np.int32).reshape(3, -1).T
+    ijk = ijk[np.random.default_rng(0).permutation(len(ijk))]
+    for _ in range(5):
+        assert voxnear.GridBatch.from_coords(ijk).num_voxels == side**3

@@ -8,7 +8,9 @@
 #include <concepts>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
+#include "backend/cpu/threads.h"
 #include "voxnear/device.h"
 
 #define VOXNEAR_DEVICE
@@ -79,8 +81,10 @@ template <std::integral T>
 T atomic_add(T* at, std::type_identity_t<T> value) {
   return std::atomic_ref(*at).fetch_add(value, std::memory_order_relaxed);
 }
+/// Grids are built by one of these for each voxel, so the lock is a tenth of their time.
 template <std::integral T>
 T atomic_or(T* at, std::type_identity_t<T> value) {
+  if (runs_alone()) return std::exchange(*at, *at | value);
   return std::atomic_ref(*at).fetch_or(value, std::memory_order_relaxed);
 }
 template <std::integral T>

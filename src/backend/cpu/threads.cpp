@@ -19,6 +19,9 @@
 #include "voxnear/error.h"
 
 namespace voxnear {
+
+constinit std::atomic<int> detail::spread_loops{0};
+
 namespace {
 
 std::atomic<int> thread_limit{0};
@@ -38,6 +41,13 @@ tbb::task_arena& arena_of(int threads) {
   const std::scoped_lock lock(mutex);
   return arenas.try_emplace(threads, threads).first->second;
 }
+
+struct SpreadLoop {
+  SpreadLoop() { ++detail::spread_loops; }
+  ~SpreadLoop() { --detail::spread_loops; }
+  SpreadLoop(const SpreadLoop&) = delete;
+  SpreadLoop& operator=(const SpreadLoop&) = delete;
+};
 
 // Hands a loop out in pieces that take a few milliseconds each, so that the calling thread, which
 // alone can poll for an interrupt, stays in the loop until its end and the others soon notice.
@@ -98,6 +108,7 @@ void detail::run_ranges(std::int64_t count, std::int64_t grain, RangeBody body,
     return;
   }
   workers_started = true;
+  const SpreadLoop spread;
   const std::int64_t grains = (count + grain - 1) / grain;
   arena_of(threads).execute([&] {
     if (interruptible) {

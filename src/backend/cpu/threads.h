@@ -1,8 +1,16 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 namespace voxnear::detail {
+
+/// How many loops of the process are spread over threads just now.
+extern std::atomic<int> spread_loops;
+
+/// True only where the loop that asks has one thread. A loop's data is its own, so it then needs no
+/// locked instructions. Another thread's loop can make this false, which only costs time.
+inline bool runs_alone() { return spread_loops.load(std::memory_order_relaxed) == 0; }
 
 using RangeBody = void (*)(const void* closure, std::int64_t begin, std::int64_t end);
 
