@@ -1,4 +1,6 @@
 #include <limits>
+#include <random>
+#include <string>
 
 #include "grid/reference.h"
 
@@ -43,6 +45,35 @@ TEST_P(Construct, SpansManyChunksOfTheScans) {
   const std::vector<std::int32_t> coords = grid.coords(stream()).to_vector();
   for (std::size_t i = 0; i < ijk.size(); ++i)
     ASSERT_EQ(coords.at(3 * rows[i / 3] + i % 3), ijk[i]);
+}
+
+// The CPU joins rows into leaves as far as its room lasts, which here is all, some or few of them.
+TEST_P(Construct, TakesLongInputOfEveryDensity) {
+  for (const std::int64_t apart : {0, 1 << 24}) {  // for the bitmap, and for the sort
+    std::mt19937 random(1);
+    std::vector<std::int64_t> ijk;
+    std::vector<std::int64_t> splits{0};
+    Sets sets;
+    for (const std::int64_t side : {40, 120, 1, 700, 80}) {
+      const std::int64_t corner = apart * std::ssize(sets) - side / 2;
+      std::uniform_int_distribution<std::int64_t> any(corner, corner + side - 1);
+      VoxelSet& voxels = sets.emplace_back();
+      for (int row = 0; row < 41'001; ++row) {
+        const Ijk voxel{any(random), any(random), any(random)};
+        voxels.insert(voxel);
+        ijk.insert(ijk.end(), voxel.begin(), voxel.end());
+      }
+      splits.push_back(std::ssize(ijk) / 3);
+    }
+    const auto build = [&] {
+      return GridBatch::from_coords(to_device(ijk, 3), splits, {}, stream());
+    };
+    EXPECT_TRUE(holds(build(), sets, stream()));
+    for (const std::size_t row : {200'000, 140'000, 100'000, 33'000}) {
+      ijk[3 * row] = std::int64_t{1} << 31;
+      EXPECT_ERROR(build(), ValueError, "ijk[" + std::to_string(row) + "] is (2147483648, ");
+    }
+  }
 }
 
 TEST_P(Construct, RefusesCoordinatesOutsideInt32) {

@@ -129,6 +129,20 @@ TEST_P(Cost, ScratchDoesNotFollowTheRootTiles) {
   EXPECT_LE(watched->peak_bytes() - watched->live_bytes(), 4U << 20);
 }
 
+TEST_P(Cost, TheCpuSortsLeavesRatherThanTheirVoxels) {
+  if (device() != Device::cpu()) GTEST_SKIP() << "GPUs sort a piece for each row";
+  Sets sets;
+  for (const std::int64_t at : {0, 1 << 24}) {
+    const std::vector<Ijk> cube = block({at, at, at}, {at + 39, at + 39, at + 39});
+    sets.emplace_back(cube.begin(), cube.end());
+  }
+  const GridBatch grid = make(sets);
+  const auto watched = std::make_shared<WatchedResource>();
+  GridBatch::from_coords(grid.coords(stream()), grid.row_splits(), {},
+                         stream().with_resource(watched));
+  EXPECT_LE(watched->peak_bytes(), 8 * grid.num_voxels());
+}
+
 /// Refuses what a device with 1 GiB would.
 class SmallDevice final : public MemoryResource {
  public:
