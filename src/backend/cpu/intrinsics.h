@@ -81,7 +81,7 @@ template <std::integral T>
 T atomic_add(T* at, std::type_identity_t<T> value) {
   return std::atomic_ref(*at).fetch_add(value, std::memory_order_relaxed);
 }
-/// Grids are built by one of these for each voxel, so the lock is a tenth of their time.
+/// Scattered voxels take one of these each, and the lock would be a tenth of their build time.
 template <std::integral T>
 T atomic_or(T* at, std::type_identity_t<T> value) {
   if (runs_alone()) return std::exchange(*at, *at | value);

@@ -17,7 +17,7 @@ class Condenser {
   Condenser(Leaf* leaves, LeafMask* masks, int room)
       : leaves_(leaves), masks_(masks), room_(room) {}
 
-  /// Whether there was room for the voxel.
+  /// Returns whether there was room for the voxel.
   bool add(std::int32_t member, std::int32_t x, std::int32_t y, std::int32_t z) {
     const Leaf leaf = Leaf::holding(member, x, y, z);
     std::uint32_t slot = home_of(leaf);
@@ -78,8 +78,7 @@ Stretch condense_stretch(const VoxelReader<T> reader, std::int64_t first, Leaf* 
                       static_cast<int>(end - first) * kLeavesPerRun);
   std::int64_t run = first;
   for (; run < end; ++run) {
-    // Leaves that fit the room would have come up twice about 16 times by now, even in random
-    // order.
+    // Rows over as few leaves as fit would have had about 16 repeats by now, even in random order.
     if (run == first + 4 && condenser.count() > 4 * VoxelReader<T>::kRunRows - 4) break;
     bool whole = true;
     reader.read(run, [&](std::int64_t /*row*/, std::int32_t member, const Voxel& voxel) {
