@@ -19,7 +19,8 @@ struct CondensedRows {
   struct Stretch {
     std::int64_t end_run;   ///< its runs before this one are condensed
     std::int64_t end_leaf;  ///< its leaves start at `kLeavesPerRun` times its first run
-    RowBounds bounds;
+    Box box;
+    bool in_range = true;
   };
 
   /// One item for each run. `rest` is the source of the rows themselves.
@@ -49,7 +50,8 @@ struct CondensedRows {
   Array<Stretch> stretches;
   Array<Leaf> leaves;
   Array<LeafMask> masks;
-  RowBounds bounds;
+  Box box;               ///< holds a voxel of every leaf
+  bool in_range = true;  ///< whether every finite row's voxel fits in int32
 };
 
 /// For the CPU alone. One wait.

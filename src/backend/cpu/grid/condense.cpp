@@ -48,7 +48,8 @@ class Condenser {
   static constexpr int kSlotBits = 14;
   static constexpr std::uint32_t kSlots = 1U << kSlotBits;
   static_assert(kSlots >= 4 * kRunsPerStretch * kLeavesPerRun);
-  // The hash is quick rather than good. Rows that defeat it are left as they are.
+  // The hash is quick rather than good: with `Leaf::home_slot`, a build takes a sixth longer. Rows
+  // that defeat it are left as they are.
   static constexpr int kMostProbes = 32;
 
   /// The factors are 2^32 over the powers of the root of x^5 = x + 1, which spread a compact set of
@@ -87,8 +88,14 @@ Stretch condense_stretch(const VoxelReader<T> reader, std::int64_t first, Leaf* 
     });
     if (!whole) break;
   }
-  Stretch stretch{run, first * kLeavesPerRun + condenser.count(), {condenser.box()}};
-  for (; run < end; ++run) stretch.bounds = stretch.bounds + bound_run(reader, run, 0);
+  Stretch stretch{run, first * kLeavesPerRun + condenser.count(), condenser.box()};
+  for (; run < end; ++run) {
+    reader.read(run, [&](std::int64_t /*row*/, std::int32_t /*member*/, const Voxel& voxel) {
+      const auto [x, y, z] = voxel.at;
+      if (voxel.valid()) stretch.box = stretch.box + Box{{x, y, z}, {x, y, z}};
+      stretch.in_range &= voxel.state != Voxel::State::out_of_range;
+    });
+  }
   return stretch;
 }
 
@@ -111,7 +118,8 @@ CondensedRows condense(Context& context, const Positions& positions) {
           }
         });
         for (const Stretch& stretch : context.download(rows.stretches.data(), count)) {
-          rows.bounds = rows.bounds + stretch.bounds;
+          rows.box = rows.box + stretch.box;
+          rows.in_range &= stretch.in_range;
         }
         return rows;
       });
