@@ -19,8 +19,7 @@ struct CondensedRows {
   struct Stretch {
     std::int64_t end_run;   ///< its runs before this one are condensed
     std::int64_t end_leaf;  ///< its leaves start at `kLeavesPerRun` times its first run
-    Box box;
-    bool in_range = true;
+    RowBounds bounds;
   };
 
   /// One item for each run. `rest` is the source of the rows themselves.
@@ -50,8 +49,7 @@ struct CondensedRows {
   Array<Stretch> stretches;
   Array<Leaf> leaves;
   Array<LeafMask> masks;
-  Box box;               ///< holds a voxel of every leaf
-  bool in_range = true;  ///< whether every finite row's voxel fits in int32
+  RowBounds bounds;
 };
 
 /// For the CPU alone. One wait.

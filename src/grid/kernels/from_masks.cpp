@@ -28,9 +28,10 @@ LeafTable from_leaves(Context& context, const AnyView& origins, const std::uint6
   Executor executor(context);
   const Positions positions{origins, splits, {}};
   return visit_dtype<std::int32_t, std::int64_t>(origins.dtype(), [&]<class T>(T) {
-    const Box bounds = checked_bounds<T>(executor, positions, 7, "origins",
-                                         "origins must be multiples of 8 that fit in int32");
     const VoxelReader<T> reader(positions);
+    const Box bounds =
+        checked_box<T>(context, bound_rows(executor, reader, 7), positions, "origins",
+                       "origins must be multiples of 8 that fit in int32");
     return build(executor, "from leaves", {splits.members, bounds, reader.runs(), 8 * splits.rows},
                  LeafSource<T>{reader, masks});
   });

@@ -27,27 +27,24 @@ LeafTable from_positions(Context& context, const Positions& positions) {
   Executor executor(context);
   return visit_dtype<std::int32_t, std::int64_t, float, double>(
       positions.array.dtype(), [&]<class T>(T) {
-        const auto bounds = [&] {
-          return std::is_integral_v<T>
-                     ? checked_bounds<T>(executor, positions, 0, "ijk",
-                                         "coordinates must fit in int32")
-                     : checked_bounds<T>(executor, positions, 0, "points",
-                                         "its voxel's coordinates must fit in int32; use a larger "
-                                         "voxel_size or a nearer origin");
-        };
         const VoxelReader<T> reader(positions);
-        const auto build_within = [&](const Box& box, auto source) {
+        const auto build_within = [&](const RowBounds& bounds, auto source) {
+          const Box box =
+              std::is_integral_v<T>
+                  ? checked_box<T>(context, bounds, positions, "ijk",
+                                   "coordinates must fit in int32")
+                  : checked_box<T>(context, bounds, positions, "points",
+                                   "its voxel's coordinates must fit in int32; use a larger "
+                                   "voxel_size or a nearer origin");
           return build(executor, "from positions",
                        {positions.splits.members, box, reader.runs(), positions.splits.rows},
                        source);
         };
         if constexpr (Executor::kIsGpu) {
-          return build_within(bounds(), VoxelSource<T>{reader});
+          return build_within(bound_rows(executor, reader, 0), VoxelSource<T>{reader});
         } else {
           const CondensedRows rows = condense(context, positions);
-          // Where a row is out of range, `bounds` names it and throws.
-          return build_within(rows.in_range ? rows.box : bounds(),
-                              rows.source(VoxelSource<T>{reader}));
+          return build_within(rows.bounds, rows.source(VoxelSource<T>{reader}));
         }
       });
 }

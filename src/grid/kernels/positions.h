@@ -90,29 +90,38 @@ struct RowBounds {
   }
 };
 
-/// The box around the rows' voxels, with one wait. Throws a `ValueError` for the first row that is
-/// outside int32 or has any of `zero_bits` set; its message is the row, then `rule`.
+/// Refuses the rows that are outside int32 or have any of `zero_bits` set.
 template <class T>
-Box checked_bounds(Executor& executor, const Positions& positions, std::int32_t zero_bits,
-                   const char* name, const char* rule) {
-  const VoxelReader<T> reader(positions);
+VOXNEAR_DEVICE RowBounds bound_run(const VoxelReader<T>& reader, std::int64_t run,
+                                   std::int32_t zero_bits) {
+  RowBounds bounds;
+  reader.read(run, [&](std::int64_t row, std::int32_t /*member*/, const Voxel& voxel) {
+    const auto [x, y, z] = voxel.at;
+    if (voxel.valid() && ((x | y | z) & zero_bits) == 0) {
+      bounds.box = bounds.box + Box{{x, y, z}, {x, y, z}};
+    } else if (voxel.state != Voxel::State::not_finite) {
+      bounds.first_refused = minimum(bounds.first_refused, row);
+    }
+  });
+  return bounds;
+}
+
+/// The same for all runs, with one wait.
+template <class T>
+RowBounds bound_rows(Executor& executor, const VoxelReader<T> reader, std::int32_t zero_bits) {
   const auto sums = sum_chunks<RowBounds>(
-      executor, "bound rows", reader.runs(), [=] VOXNEAR_DEVICE(std::int64_t run) {
-        RowBounds bounds;
-        reader.read(run, [&](std::int64_t row, std::int32_t /*member*/, const Voxel& voxel) {
-          const auto [x, y, z] = voxel.at;
-          if (voxel.valid() && ((x | y | z) & zero_bits) == 0) {
-            bounds.box = bounds.box + Box{{x, y, z}, {x, y, z}};
-          } else if (voxel.state != Voxel::State::not_finite) {
-            bounds.first_refused = minimum(bounds.first_refused, row);
-          }
-        });
-        return bounds;
-      });
-  const RowBounds bounds = sums.read_total(executor.context());
+      executor, "bound rows", reader.runs(),
+      [=] VOXNEAR_DEVICE(std::int64_t run) { return bound_run(reader, run, zero_bits); });
+  return sums.read_total(executor.context());
+}
+
+/// The box, or a `ValueError` whose message is the first refused row, then `rule`.
+template <class T>
+Box checked_box(Context& context, const RowBounds& bounds, const Positions& positions,
+                const char* name, const char* rule) {
   if (bounds.first_refused == INT64_MAX) return bounds.box;
   const std::vector<T> row =
-      executor.context().download(positions.array.data_as<T>() + 3 * bounds.first_refused, 3);
+      context.download(positions.array.data_as<T>() + 3 * bounds.first_refused, 3);
   throw ValueError(text(name, "[", bounds.first_refused, "] is (", row[0], ", ", row[1], ", ",
                         row[2], "), but ", rule));
 }

@@ -88,14 +88,8 @@ Stretch condense_stretch(const VoxelReader<T> reader, std::int64_t first, Leaf* 
     });
     if (!whole) break;
   }
-  Stretch stretch{run, first * kLeavesPerRun + condenser.count(), condenser.box()};
-  for (; run < end; ++run) {
-    reader.read(run, [&](std::int64_t /*row*/, std::int32_t /*member*/, const Voxel& voxel) {
-      const auto [x, y, z] = voxel.at;
-      if (voxel.valid()) stretch.box = stretch.box + Box{{x, y, z}, {x, y, z}};
-      stretch.in_range &= voxel.state != Voxel::State::out_of_range;
-    });
-  }
+  Stretch stretch{run, first * kLeavesPerRun + condenser.count(), {condenser.box()}};
+  for (; run < end; ++run) stretch.bounds = stretch.bounds + bound_run(reader, run, 0);
   return stretch;
 }
 
@@ -118,8 +112,7 @@ CondensedRows condense(Context& context, const Positions& positions) {
           }
         });
         for (const Stretch& stretch : context.download(rows.stretches.data(), count)) {
-          rows.box = rows.box + stretch.box;
-          rows.in_range &= stretch.in_range;
+          rows.bounds = rows.bounds + stretch.bounds;
         }
         return rows;
       });
