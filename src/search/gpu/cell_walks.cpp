@@ -18,18 +18,12 @@ VOXNEAR_DEVICE T separation_at(const Search<T>& search, const Point<T>& query, i
 /// One query and a whole group. Each lane works out one column's run, and then the lanes share the
 /// runs' points evenly, as if the runs were laid end to end.
 template <class T>
-class GroupWalk {
+class GroupWalk : public tree::QueryWalk<T, Search<T>> {
+  using Base = tree::QueryWalk<T, Search<T>>;
+  using Base::query_, Base::search_, Base::span_;
+
  public:
-  using Number = T;
-  using Source = Search<T>;
-
-  VOXNEAR_DEVICE GroupWalk(const Search<T>& search, std::int64_t position)
-      : search_(search),
-        span_(search.span(search.query_splits.member_of(position))),
-        query_(search.query(position, span_)) {}
-
-  [[nodiscard]] VOXNEAR_DEVICE std::int64_t row() const { return query_.row; }
-  [[nodiscard]] VOXNEAR_DEVICE T limit() const { return query_.limit; }
+  using Base::Base;
 
   template <class Collector>
   VOXNEAR_DEVICE void collect_within(const Group& group, Collector& collector) const {
@@ -76,10 +70,6 @@ class GroupWalk {
                       static_cast<std::int32_t>(row), real && row != query_.excluded);
     }
   }
-
-  const Search<T>& search_;
-  Span span_;
-  tree::Query<T> query_;
 };
 
 // Neighbouring queries have runs of about the same lengths, in the same cache lines. With nothing

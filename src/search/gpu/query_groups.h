@@ -1,7 +1,7 @@
 #pragma once
 
-// Searches that give each query a whole group, for the tree and the grid. A `Walk` is made from a
-// `Walk::Source` and a query's position, and offers the query's candidates to a collector.
+// Searches that give each query a whole group, for the tree and the grid. A `Walk` derives from
+// `QueryWalk`, and offers the query's candidates to a collector.
 
 #include <algorithm>
 
@@ -23,6 +23,27 @@ inline constexpr int kSharedPile = 512;
 // Blocks to a multiprocessor. These walks wait on memory, and need many groups to hide it.
 template <class T>
 inline constexpr int kResidentBlocks = sizeof(T) == 4 ? 10 : 6;
+
+/// The query at a position of a search, and the points of its member.
+template <class T, class SearchType>
+class QueryWalk {
+ public:
+  using Number = T;
+  using Source = SearchType;
+
+  VOXNEAR_DEVICE QueryWalk(const Source& search, std::int64_t position)
+      : search_(search),
+        span_(search.span(search.query_splits.member_of(position))),
+        query_(search.query(position, span_)) {}
+
+  [[nodiscard]] VOXNEAR_DEVICE std::int64_t row() const { return query_.row; }
+  [[nodiscard]] VOXNEAR_DEVICE T limit() const { return query_.limit; }
+
+ protected:
+  const Source& search_;
+  Span span_;
+  Query<T> query_;
+};
 
 template <class T, int kCapacity>
 struct Room {

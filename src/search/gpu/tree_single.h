@@ -11,18 +11,12 @@
 namespace voxnear::detail::tree {
 
 template <class T>
-class Single {
+class Single : public QueryWalk<T, Search<T>> {
+  using Base = QueryWalk<T, Search<T>>;
+  using Base::query_, Base::search_, Base::span_;
+
  public:
-  using Number = T;
-  using Source = Search<T>;
-
-  VOXNEAR_DEVICE Single(const Search<T>& search, std::int64_t position)
-      : search_(search),
-        span_(search.span(search.query_splits.member_of(position))),
-        query_(search.query(position, span_)) {}
-
-  [[nodiscard]] VOXNEAR_DEVICE std::int64_t row() const { return query_.row; }
-  [[nodiscard]] VOXNEAR_DEVICE T limit() const { return query_.limit; }
+  using Base::Base;
 
   template <class Collector>
   VOXNEAR_DEVICE void collect_nearest(const Group& group, Collector& collector) const {
@@ -55,10 +49,6 @@ class Single {
     collector.offer(group, s, static_cast<std::int32_t>(row),
                     span_.holds(item * kWidth + lane) && row != query_.excluded);
   }
-
-  const Search<T>& search_;
-  Span span_;
-  Query<T> query_;
 };
 
 }  // namespace voxnear::detail::tree
