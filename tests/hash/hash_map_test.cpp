@@ -144,7 +144,7 @@ double buckets_per_miss(const HashSet& set) {
 TEST_P(HashMapTest, StaysSteadyWhileKeysComeAndGo) {
   constexpr std::int32_t kSize = 2000;
   constexpr std::int32_t kBatch = 20;
-  const std::int32_t rounds = device().kind == DeviceKind::sycl ? 500 : 10000;
+  const std::int32_t rounds = sized(10000, 500);
   const auto all = keys(0, 2 * kSize + rounds * kBatch);
   HashSet set = make_set();
   set.insert(all.slice(0, kSize), stream());

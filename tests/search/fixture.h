@@ -46,11 +46,6 @@ std::vector<double> reals_of(const AnyArray& array);
 
 class SearchTest : public DeviceTest {
  protected:
-  /// SYCL is mostly tested on a CPU that plays a GPU, slowly, so it gets smaller inputs.
-  [[nodiscard]] static std::int64_t sized(std::int64_t usual, std::int64_t on_sycl) {
-    return device().kind == DeviceKind::sycl ? on_sycl : usual;
-  }
-
   /// The batch's coordinates on the test's device.
   [[nodiscard]] AnyArray coordinates(const Batch& batch) const;
 

@@ -40,6 +40,10 @@ class DeviceTest : public ::testing::TestWithParam<Target> {
  public:
   [[nodiscard]] static Device device() { return GetParam().device; }
 
+  /// SYCL is mostly tested on a CPU that plays a GPU, slowly, so it gets the small size. So does
+  /// every device if VOXNEAR_TEST_SMALL is set, as for a slow sanitizer.
+  [[nodiscard]] static std::int64_t sized(std::int64_t usual, std::int64_t small);
+
   /// A stream of this test's own: for SYCL, an in-order or an out-of-order queue.
   [[nodiscard]] const Stream& stream() const { return stream_; }
 
