@@ -29,9 +29,9 @@ Context::Context(Device device, const Stream& stream)
 Context::~Context() {
   if (tracked_.empty()) return;
   try {
-    const Event end = stream_.record();
+    const auto end = Storage::Use::ending_now(stream_);
     for (const auto& [storage, write] : tracked_) {
-      write ? storage->after_write(stream_, end) : storage->after_read(stream_, end);
+      write ? storage->after_write(end) : storage->after_read(end);
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the next call reports the device's fault.
   }

@@ -1,6 +1,7 @@
 #include "core/storage.h"
 
 #include <algorithm>
+#include <atomic>
 #include <new>
 
 #include "core/text.h"
@@ -13,6 +14,12 @@ namespace {
 constexpr std::size_t kReadsBeforePruning = 16;
 
 }  // namespace
+
+Storage::Use Storage::Use::ending_now(const Stream& stream) {
+  static std::atomic<std::uint64_t> next_number{0};
+  const std::uint64_t number = next_number++;
+  return {stream.impl()->id(), number, stream.record()};
+}
 
 Storage::Storage(std::size_t bytes, const Stream& stream, std::shared_ptr<MemoryResource> resource)
     : bytes_(bytes),
@@ -70,21 +77,24 @@ void Storage::before_write(const Stream& stream) {
   }
 }
 
-void Storage::after_read(const Stream& stream, const Event& event) {
-  if (event.impl() == nullptr) return;
-  const std::uint64_t id = stream.impl()->id();
+void Storage::after_read(const Use& use) {
+  if (use.event.impl() == nullptr) return;
   const std::scoped_lock lock(mutex_);
-  const bool prune = reads_.size() >= kReadsBeforePruning;
-  std::erase_if(reads_, [&](const Use& read) {
-    return read.stream_id == id || (prune && read.event.done());
-  });
-  reads_.push_back({id, event});
+  const auto same_stream = std::ranges::find(reads_, use.stream_id, &Use::stream_id);
+  if (same_stream != reads_.end()) {
+    if (same_stream->number < use.number) *same_stream = use;
+    return;
+  }
+  if (reads_.size() >= kReadsBeforePruning) {
+    std::erase_if(reads_, [](const Use& read) { return read.event.done(); });
+  }
+  reads_.push_back(use);
 }
 
-void Storage::after_write(const Stream& stream, const Event& event) {
-  if (event.impl() == nullptr) return;
+void Storage::after_write(const Use& use) {
+  if (use.event.impl() == nullptr) return;
   const std::scoped_lock lock(mutex_);
-  write_ = {stream.impl()->id(), event};
+  write_ = use;
   reads_.clear();
 }
 

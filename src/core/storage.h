@@ -18,6 +18,17 @@ namespace voxnear::detail {
 /// freed after all of them even if the first stream is gone.
 class Storage {
  public:
+  /// The end of a call's work on a stream.
+  struct Use {
+    [[nodiscard]] static Use ending_now(const Stream& stream);
+
+    std::uint64_t stream_id;
+    /// Drawn between the work and its event. So of two uses of a stream, whichever threads made
+    /// them, the event with the higher number follows the work of both.
+    std::uint64_t number;
+    Event event;
+  };
+
   /// Throws a `MemoryError` that names the size.
   Storage(std::size_t bytes, const Stream& stream, std::shared_ptr<MemoryResource> resource);
   Storage(const Storage&) = delete;
@@ -34,15 +45,10 @@ class Storage {
   /// Orders `stream` after the last write and every read since.
   void before_write(const Stream& stream);
 
-  void after_read(const Stream& stream, const Event& event);
-  void after_write(const Stream& stream, const Event& event);
+  void after_read(const Use& use);
+  void after_write(const Use& use);
 
  private:
-  struct Use {
-    std::uint64_t stream_id;
-    Event event;
-  };
-
   void* data_ = nullptr;
   std::size_t bytes_;
   Stream home_;

@@ -1,0 +1,88 @@
+// The order of streams that share an object, on streams that only take notes.
+
+#include <functional>
+#include <utility>
+
+#include "core/context.h"
+#include "support/targets.h"
+
+namespace voxnear::testing {
+namespace {
+
+using detail::Context;
+
+class NotedEvent final : public detail::EventImpl {
+ public:
+  explicit NotedEvent(int launches) : launches_(launches) {}
+
+  [[nodiscard]] DeviceKind kind() const override { return DeviceKind::cuda; }
+  [[nodiscard]] bool done() const override { return false; }
+  void synchronize() const override {}
+  void* native_handle() override { return &launches_; }
+
+ private:
+  int launches_;
+};
+
+class HostMemory final : public detail::KeptResource {
+ public:
+  void* allocate(std::size_t bytes, const Stream& /*stream*/) override {
+    return operator new(bytes);
+  }
+  void deallocate(void* data, std::size_t /*bytes*/, const Stream& /*stream*/) noexcept override {
+    operator delete(data);
+  }
+  void release() override {}
+};
+
+class NotingStream final : public detail::StreamImpl {
+ public:
+  explicit NotingStream(HostMemory& memory) : memory_(memory) {}
+
+  [[nodiscard]] Device device() const override { return Device::cuda(); }
+  void* native_handle() override { return this; }
+  [[nodiscard]] std::uint64_t id() const override { return id_; }
+  Stream service_stream() override { return {}; }
+  detail::KeptResource& pool() override { return memory_; }
+  detail::KeptResource& staging() override { return memory_; }
+  void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) override { ++launches; }
+  void fill_bytes(void* /*to*/, std::uint8_t /*value*/, std::size_t /*bytes*/) override {}
+  void synchronize() override {}
+
+  Event record() override {
+    Event event(std::make_shared<NotedEvent>(launches));
+    if (after_next_record) std::exchange(after_next_record, nullptr)();
+    return event;
+  }
+
+  void wait(void* event) override { awaited = std::max(awaited, *static_cast<int*>(event)); }
+
+  int launches = 0;
+  int awaited = 0;  ///< of another stream's launches
+  std::function<void()> after_next_record;
+
+ private:
+  HostMemory& memory_;
+  std::uint64_t id_ = detail::unique_stream_id();
+};
+
+TEST(SharedStorage, AWriteWaitsForTwoThreadsThatOvertookEachOtherOnOneStream) {
+  HostMemory memory;
+  const auto reader = std::make_shared<NotingStream>(memory);
+  const auto writer = std::make_shared<NotingStream>(memory);
+  const Array<int> shared = Context(Device::cuda(), Stream(writer)).allocate<int>(2);
+  const auto write = [&] { Context(Device::cuda(), Stream(writer)).writes(shared); };
+  const auto read = [&] {
+    Context context(Device::cuda(), Stream(reader));
+    context.reads(shared);
+    context.copy(shared.data() + 1, shared.data(), 1);
+  };
+  write();
+  reader->after_next_record = read;  // a whole call, as another thread may make just then
+  read();
+  write();
+  EXPECT_EQ(writer->awaited, 2);
+}
+
+}  // namespace
+}  // namespace voxnear::testing
