@@ -3,7 +3,8 @@
 #
 #   [GTEST_FILTER='Tree.*/cuda'] scripts/sanitize-cuda.sh [TOOL ...]
 #
-# Leave racecheck the machine to itself: it uses every core, and its kernels hold the GPU meanwhile.
+# Run one at a time: a sanitized kernel holds the GPU for long, and racecheck uses every core.
+# racecheck takes about 4 ms a launch, so it gets the tests' small sizes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 (($# > 0)) || set -- memcheck initcheck synccheck racecheck
@@ -13,14 +14,18 @@ export VOXNEAR_REQUIRE=cuda
 export VOXNEAR_TEST_NO_JUNK=1 # junk would count as initialised
 status=0
 for tool in "$@"; do
+  # Tests ask for more memory than there is, on purpose.
+  sanitize=(compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no)
+  if [[ $tool == racecheck ]]; then
+    # Without blocking, it hangs in any program where two threads launch on one stream.
+    sanitize=(env VOXNEAR_TEST_SMALL=1 "${sanitize[@]}" --force-blocking-launches)
+  fi
   for part in core cuda grid io search hash; do
     program="build/dev/bin/test_$part"
     tests=$("$program" --gtest_list_tests)
     [[ -n $tests ]] || continue # the sanitizer fails a program that never uses CUDA
     echo "== $tool: $part"
-    # Tests ask for more memory than there is, on purpose.
-    compute-sanitizer --tool "$tool" --error-exitcode 1 --report-api-errors no \
-      "$program" --verbose || status=1
+    "${sanitize[@]}" "$program" --verbose || status=1
   done
 done
 exit $status

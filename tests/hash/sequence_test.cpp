@@ -155,12 +155,15 @@ class Sequence : public DeviceTest {
 ON_EVERY_DEVICE(Sequence);
 
 TEST_P(Sequence, MatchesStdMapForEveryKindOfKey) {
+  const int steps = small_asked() ? 12 : 64;
   for (const DType dtype : {DType::int16, DType::int32, DType::int64}) {
-    for (int key_dim = 1; key_dim <= 6; ++key_dim) run(dtype, key_dim, 64, 200);
+    for (int key_dim = 1; key_dim <= 6; ++key_dim) run(dtype, key_dim, steps, 200);
   }
 }
 
-TEST_P(Sequence, MatchesStdMapOverManySmallCalls) { run(DType::int32, 3, 2000, 40); }
+TEST_P(Sequence, MatchesStdMapOverManySmallCalls) {
+  run(DType::int32, 3, small_asked() ? 150 : 2000, 40);
+}
 
 TEST_P(Sequence, MatchesStdMapWhereThreadsRace) {
   run(DType::int32, 3, 24, 30000);

@@ -143,6 +143,7 @@ class SmallResource final : public MemoryResource {
 
 TEST_P(HardSearch, CountsPassTwoToTheThirtyOne) {
   if (device().kind == DeviceKind::sycl) GTEST_SKIP() << "too slow on SYCL's CPU device";
+  if (small_asked()) GTEST_SKIP() << "it has no small size";
   const AnyArray points = coordinates(uniform_points(47'000, 3, kFloat, 15));
   const Stream small = stream().with_resource(std::make_shared<SmallResource>());
   for (const SearchMethod method : {SearchMethod::automatic, SearchMethod::brute}) {

@@ -12,10 +12,7 @@ std::vector<Target> all_targets() {
           {"sycl_out_of_order", Device::sycl(), Ordering::out_of_order}};
 }
 
-std::int64_t DeviceTest::sized(std::int64_t usual, std::int64_t small) {
-  const bool asked = std::getenv("VOXNEAR_TEST_SMALL") != nullptr;
-  return asked || device().kind == DeviceKind::sycl ? small : usual;
-}
+bool DeviceTest::small_asked() { return std::getenv("VOXNEAR_TEST_SMALL") != nullptr; }
 
 void DeviceTest::SetUp() {
   try {

@@ -40,9 +40,13 @@ class DeviceTest : public ::testing::TestWithParam<Target> {
  public:
   [[nodiscard]] static Device device() { return GetParam().device; }
 
-  /// SYCL is mostly tested on a CPU that plays a GPU, slowly, so it gets the small size. So does
-  /// every device if VOXNEAR_TEST_SMALL is set, as for a slow sanitizer.
-  [[nodiscard]] static std::int64_t sized(std::int64_t usual, std::int64_t small);
+  /// Whether VOXNEAR_TEST_SMALL is set, as for a slow sanitizer.
+  [[nodiscard]] static bool small_asked();
+
+  /// SYCL is mostly tested on a CPU that plays a GPU, slowly, so it always gets the small size.
+  [[nodiscard]] static std::int64_t sized(std::int64_t usual, std::int64_t small) {
+    return small_asked() || device().kind == DeviceKind::sycl ? small : usual;
+  }
 
   /// A stream of this test's own: for SYCL, an in-order or an out-of-order queue.
   [[nodiscard]] const Stream& stream() const { return stream_; }
