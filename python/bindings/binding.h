@@ -9,6 +9,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "voxnear/array.h"
 #include "voxnear/stream.h"
@@ -17,9 +18,30 @@ namespace nb = nanobind;
 
 namespace voxnear::python {
 
+/// Releases the GIL for a scope.
+class ReleasedGil {
+ public:
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+
+  // Once the interpreter is exiting, Python before 3.14 ends a daemon thread here by unwinding it,
+  // which in a destructor would abort the process. The thread sleeps until the exit instead.
+  ~ReleasedGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
 /// Releases the GIL while the bound function runs. Arguments and results are converted with it
 /// held.
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<ReleasedGil>;
 
 /// At namespace scope, has `bind` run when the module is imported.
 struct Section {

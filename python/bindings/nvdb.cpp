@@ -20,7 +20,7 @@ nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text
 template <class Work>
 auto interruptibly(const Work& work) {
   const SignalScope signals;
-  const nb::gil_scoped_release release;
+  const ReleasedGil released;
   return work();
 }
 
@@ -103,7 +103,11 @@ void bind(nb::module_& module) {
   using detail::AtomicFile;
   nb::class_<AtomicFile>(module, "AtomicFile")
       .def("__init__",
-           [](AtomicFile* self, const nb::bytes& path) { new (self) AtomicFile(from_bytes(path)); })
+           [](AtomicFile* self, const nb::bytes& path) {
+             const std::string file = from_bytes(path);
+             const ReleasedGil released;  // opening a pipe waits for its reader
+             new (self) AtomicFile(file);
+           })
       .def_prop_ro("descriptor", &AtomicFile::descriptor)
       .def("commit", &AtomicFile::commit, WithoutGil());
 }

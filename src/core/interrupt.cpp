@@ -29,7 +29,12 @@ void InterruptScope::check() {
   if (!active()) return;
   const Clock::time_point now = Clock::now();
   if (next_poll && now < *next_poll) return;
-  if (std::exchange(next_poll, now + kPollInterval)) current_poll();
+  if (next_poll) {
+    const Poll poll = current_poll;
+    const InterruptScope none(nullptr);  // a poll runs signal handlers, which may change objects
+    poll();
+  }
+  next_poll = now + kPollInterval;
 }
 
 }  // namespace voxnear::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <cstring>
 #include <exception>
@@ -41,13 +42,14 @@ void store(const Bytes& bytes, std::int64_t at, const T& value) {
 template <class Body>
 void for_each_grid(std::int64_t count, const Body& body) {
   std::vector<std::exception_ptr> errors(static_cast<std::size_t>(count));
+  std::atomic<std::int64_t> failed = count;  // any that did; later grids cannot matter
   parallel_ranges(count, 1, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) {
+    for (std::int64_t i = begin; i < end && i < failed; ++i) {
       try {
         body(i);
       } catch (...) {
         errors[i] = std::current_exception();
-        return;
+        failed = i;
       }
     }
   });

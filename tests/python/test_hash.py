@@ -1,6 +1,8 @@
 import copy
 import pickle
 import runpy
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -218,3 +220,15 @@ def test_lists_take_the_type_of_their_array_and_views_add_in_place():
     assert table.values["hits"][slots].tolist() == [1, 255]
     with pytest.raises(ValueError, match="must fit in uint8, but holds 256"):
         table.insert([[7]], {"hits": [256]})
+
+
+def test_saving_to_a_pipe_lets_a_python_thread_read_it(tmp_path):
+    script = """
+import os, sys, threading, voxnear
+os.mkfifo("pipe")
+threading.Timer(0.2, lambda: sys.stdout.buffer.write(open("pipe", "rb").read()[:2])).start()
+voxnear.HashSet().save("pipe")
+"""
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120, check=True)
+    assert done.stdout == b"PK"

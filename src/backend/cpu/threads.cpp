@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <map>
+#include <list>
 
 #include "core/float_mode.h"
 #include "core/fork_safe_mutex.h"
@@ -33,14 +33,56 @@ std::atomic<bool> workers_lost{false};
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { workers_lost = workers_started.load(); });
 
-// Arenas of our own, so that the limit binds this library alone. They are never destroyed, because
-// another thread may be inside one when the limit changes.
-tbb::task_arena& arena_of(int threads) {
-  static auto& mutex = *new detail::ForkSafeMutex();
-  static auto& arenas = *new std::map<int, tbb::task_arena>();
-  const std::scoped_lock lock(mutex);
-  return arenas.try_emplace(threads, threads).first->second;
-}
+// Arenas of our own, so that the limit binds this library alone. Each loop borrows one: in a shared
+// one, a long search would hold every slot while another thread's short one waited outside.
+class BorrowedArena {
+ public:
+  explicit BorrowedArena(int threads) {
+    const std::scoped_lock lock(idle().mutex);
+    std::list<tbb::task_arena>& arenas = idle().arenas;
+    const auto found = std::ranges::find(arenas, threads, &tbb::task_arena::max_concurrency);
+    if (found == arenas.end()) {
+      mine_.emplace_back(threads);
+    } else {
+      mine_.splice(mine_.end(), arenas, found);
+    }
+  }
+  BorrowedArena(const BorrowedArena&) = delete;
+  BorrowedArena& operator=(const BorrowedArena&) = delete;
+
+  ~BorrowedArena() {
+    const std::scoped_lock lock(idle().mutex);
+    idle().arenas.splice(idle().arenas.begin(), mine_);
+  }
+
+  tbb::task_arena* operator->() { return &mine_.front(); }
+
+ private:
+  struct Idle {
+    detail::ForkSafeMutex mutex;
+    std::list<tbb::task_arena> arenas;
+  };
+
+  // Never destroyed: another thread may be in a loop when the process exits.
+  static Idle& idle() {
+    static auto& all = *new Idle();
+    return all;
+  }
+
+  std::list<tbb::task_arena> mine_;
+};
+
+// A loop inside a task stays in that task's arena, and so within the limit.
+thread_local int open_tasks = 0;
+
+struct Task {
+  Task() { ++open_tasks; }
+  ~Task() { --open_tasks; }
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+
+  detail::StandardFloats floats;
+};
 
 struct SpreadLoop {
   SpreadLoop() { ++detail::spread_loops; }
@@ -110,20 +152,21 @@ void detail::run_ranges(std::int64_t count, std::int64_t grain, RangeBody body,
   workers_started = true;
   const SpreadLoop spread;
   const std::int64_t grains = (count + grain - 1) / grain;
-  arena_of(threads).execute([&] {
+  const auto run = [&] {
     if (interruptible) {
       const auto workers = static_cast<int>(std::min<std::int64_t>(threads, grains));
       tbb::parallel_for(0, workers, [&](int /*worker*/) {
-        const StandardFloats floats;
+        const Task task;
         loop.work(body, closure);
       });
       return;
     }
     tbb::parallel_for(tbb::blocked_range<std::int64_t>(0, grains), [&](const auto& range) {
-      const StandardFloats floats;
+      const Task task;
       body(closure, range.begin() * grain, std::min(count, range.end() * grain));
     });
-  });
+  };
+  open_tasks > 0 ? run() : BorrowedArena(threads)->execute(run);
 }
 
 }  // namespace voxnear
