@@ -48,6 +48,15 @@ Box box_across(const Box& box, const Relation& relation, Side side, std::string_
   return result;
 }
 
+/// One of many steps. A context keeps the tables that it made, so each step has its own.
+template <class Operation, class... Arguments>
+LeafTable one_step(const Context& call, const Operation& op, const LeafTable& table,
+                   const Arguments&... arguments) {
+  Context context(call.device(), call.stream());
+  context.reads(table.bytes());
+  return op(context, table, arguments...);
+}
+
 /// Fails at once, not after a long search, if there is no memory for this many voxels.
 void check_room(Context& context, double voxels) {
   constexpr double kLeavesWorthTrying = 1 << 24;
@@ -195,23 +204,21 @@ GridBatch GridBatch::dilate(std::int64_t steps, int connectivity, const Stream& 
 
   box_across(table_->bounds(), cube(steps), Side::fine, "dilate");
   Context context(device(), stream);
-  context.reads(table_->bytes());
   check_room(context, fewest_voxels(*table_, cube(steps / 3), Side::fine));
   GridBatch grid = *this;
   for (std::int64_t step = 0; step < steps && num_voxels() > 0; ++step) {
     const Box box = box_across(grid.table().bounds(), cube(1), Side::fine, "dilate");
-    grid = with_table(dilate_op(context, grid.table(), connectivity, box));
+    grid = with_table(one_step(context, dilate_op, grid.table(), connectivity, box));
   }
   return grid;
 }
 
 GridBatch GridBatch::erode(std::int64_t steps, int connectivity, const Stream& stream) const {
   check_morphology(steps, connectivity);
-  Context context(device(), stream);
-  context.reads(table_->bytes());
+  const Context context(device(), stream);
   GridBatch grid = *this;
   for (std::int64_t step = 0; step < steps && grid.num_voxels() > 0; ++step) {
-    grid = with_table(erode_op(context, grid.table(), connectivity));
+    grid = with_table(one_step(context, erode_op, grid.table(), connectivity));
   }
   return grid;
 }

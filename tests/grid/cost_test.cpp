@@ -104,6 +104,22 @@ TEST_P(Cost, AllMemoryComesFromTheStreamsResource) {
   EXPECT_EQ(injected->live_bytes(), 0U);
 }
 
+TEST_P(Cost, ManyStepsTakeNoMoreMemoryThanAsManyCalls) {
+  constexpr int kSteps = 12;
+  const auto peak_of = [&](int steps_a_call) {
+    const auto resource = std::make_shared<WatchedResource>();
+    const Stream watched = stream().with_resource(resource);
+    const GridBatch seed = make({{{0, 0, 0}}});
+    GridBatch grid = seed;
+    for (int i = 0; i < kSteps; i += steps_a_call) grid = grid.dilate(steps_a_call, 6, watched);
+    const GridBatch ball = grid;
+    for (int i = 0; i < kSteps; i += steps_a_call) grid = grid.erode(steps_a_call, 6, watched);
+    EXPECT_EQ(grid.num_voxels(), 1);
+    return resource->peak_bytes();
+  };
+  EXPECT_LE(peak_of(kSteps), peak_of(1));
+}
+
 TEST_P(Cost, TakesTenThousandMembersInOnePass) {
   const VoxelSet member = clumps(1, 100, 30);
   std::vector<std::int32_t> ijk;
