@@ -42,6 +42,9 @@ class VOXNEAR_API StreamImpl {
   /// Whether the handle is certain to be valid for as long as this object lives.
   [[nodiscard]] virtual bool durable() const { return true; }
 
+  /// Whether the handle means another stream on each thread.
+  [[nodiscard]] virtual bool per_thread() const { return false; }
+
   /// Whether work is being recorded into a graph rather than run.
   [[nodiscard]] virtual bool capturing() const { return false; }
 

@@ -27,11 +27,14 @@ Context::Context(Device device, const Stream& stream)
       resource_(resource_for(stream_)) {}
 
 Context::~Context() {
-  if (tracked_.empty()) return;
+  if (tracked_.empty() && thread_bound_.empty()) return;
   try {
     const auto end = Storage::Use::ending_now(stream_);
     for (const auto& [storage, write] : tracked_) {
       write ? storage->after_write(end) : storage->after_read(end);
+    }
+    for (const std::weak_ptr<Storage>& made : thread_bound_) {
+      if (const auto storage = made.lock()) storage->after_write(end);
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): the next call reports the device's fault.
   }
@@ -54,6 +57,7 @@ Context::Allocation Context::allocate_elements(std::int64_t count, std::size_t e
   }
   auto storage =
       std::make_shared<Storage>(static_cast<std::size_t>(count) * element_size, stream_, resource_);
+  if (stream_.impl()->per_thread()) thread_bound_.push_back(storage);
   return {storage->data(), std::move(storage)};
 }
 

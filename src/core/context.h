@@ -127,6 +127,8 @@ class VOXNEAR_API Context {
   StandardFloats floats_;
   std::shared_ptr<MemoryResource> resource_;
   std::vector<Tracked> tracked_;
+  // Allocated on a per-thread stream. No other thread can name that, so the results need an event.
+  std::vector<std::weak_ptr<Storage>> thread_bound_;
 };
 
 }  // namespace voxnear::detail

@@ -1,6 +1,7 @@
 // The members of Context that move data between devices. Pageable memory never enters an
 // asynchronous copy: it passes through pinned blocks, which stay out of reuse until the copy is
-// done.
+// done. If no memory can be pinned, the copy is direct and waited for. So a transfer never fails
+// for lack of memory, and a call may still download after it has changed an object.
 
 #include <algorithm>
 #include <array>
@@ -8,7 +9,6 @@
 
 #include "core/context.h"
 #include "core/counters.h"
-#include "core/text.h"
 #include "voxnear/error.h"
 
 namespace voxnear::detail {
@@ -21,19 +21,18 @@ constexpr std::size_t kPieceBytes = std::size_t{16} << 20;
 class Pinned {
  public:
   Pinned(std::size_t bytes, const Stream& stream)
-      : stream_(stream), bytes_(bytes), data_(stream.impl()->staging().allocate(bytes, stream)) {
-    if (data_ == nullptr) {
-      throw MemoryError(text("out of pinned host memory: cannot allocate ",
-                             describe_bytes(static_cast<double>(bytes))));
-    }
-  }
+      : stream_(stream), bytes_(bytes), data_(stream.impl()->staging().allocate(bytes, stream)) {}
   Pinned(const Pinned&) = delete;
   Pinned& operator=(const Pinned&) = delete;
-  ~Pinned() { stream_.impl()->staging().deallocate(data_, bytes_, idle_ ? Stream() : stream_); }
+  ~Pinned() {
+    if (data_ == nullptr) return;
+    stream_.impl()->staging().deallocate(data_, bytes_, idle_ ? Stream() : stream_);
+  }
 
   /// Once the stream has been waited for, the block needs no event.
   void mark_idle() { idle_ = true; }
 
+  /// Null if there was no memory.
   [[nodiscard]] void* data() const { return data_; }
 
  private:
@@ -47,6 +46,11 @@ void host_copy(void* destination, const void* source, std::size_t bytes) {
   cpu_backend().default_stream(0).impl()->copy(destination, source, bytes);
 }
 
+void copy_and_wait(StreamImpl& stream, void* destination, const void* source, std::size_t bytes) {
+  stream.copy(destination, source, bytes);
+  stream.synchronize();
+}
+
 }  // namespace
 
 void Context::upload(void* destination, const void* host, std::size_t bytes) {
@@ -57,8 +61,11 @@ void Context::upload(void* destination, const void* host, std::size_t bytes) {
   for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
     const std::size_t piece = std::min(kPieceBytes, bytes - done);
     const Pinned pinned(piece, stream_);
-    host_copy(pinned.data(), static_cast<const std::byte*>(host) + done, piece);
-    stream.copy(static_cast<std::byte*>(destination) + done, pinned.data(), piece);
+    void* to = static_cast<std::byte*>(destination) + done;
+    const void* from = static_cast<const std::byte*>(host) + done;
+    if (pinned.data() == nullptr) return copy_and_wait(stream, to, from, bytes - done);
+    host_copy(pinned.data(), from, piece);
+    stream.copy(to, pinned.data(), piece);
   }
 }
 
@@ -81,14 +88,18 @@ void Context::download(void* host, const void* source, std::size_t bytes) {
   const auto piece_size = [&](std::size_t piece) {
     return std::min(kPieceBytes, bytes - piece * kPieceBytes);
   };
-  const auto start = [&](std::size_t piece) {
-    std::optional<Pinned>& block = blocks[piece % 2];
-    if (!block) block.emplace(piece_size(piece), stream_);
-    stream.fetch(block->data(), static_cast<const std::byte*>(source) + piece * kPieceBytes,
-                 piece_size(piece));
-    return block->data();
-  };
   const std::size_t pieces = (bytes + kPieceBytes - 1) / kPieceBytes;
+  for (std::size_t piece = 0; piece < std::min(pieces, blocks.size()); ++piece) {
+    if (blocks[piece].emplace(piece_size(piece), stream_).data() == nullptr) {
+      return copy_and_wait(stream, host, source, bytes);
+    }
+  }
+  const auto start = [&](std::size_t piece) {
+    void* block = blocks[piece % 2]->data();
+    stream.fetch(block, static_cast<const std::byte*>(source) + piece * kPieceBytes,
+                 piece_size(piece));
+    return block;
+  };
   void* next = start(0);
   for (std::size_t piece = 0; piece < pieces; ++piece) {
     stream.synchronize();

@@ -140,21 +140,29 @@ void begin_change(Context& context, const Table& table) {
   table.declare_write(context);
 }
 
-/// A result of a change. Both its copies are allocated first, so that neither can fail afterwards.
+/// A result of a change. All its copies are allocated first, so that none can fail afterwards.
 template <class T>
 struct Result {
   Result(Context& context, const AnyView& keys)
       : on_device(context.allocate<T>(keys.rows())),
-        delivered(keys.device() == context.device()
-                      ? on_device
-                      : Context(keys.device(), {}).allocate<T>(keys.rows())) {}
+        on_the_way(keys.device() == context.device() ? on_device : moved(on_device, Device::cpu())),
+        delivered(moved(on_the_way, keys.device())) {}
 
   Array<T> deliver(Context& context) const {
-    context.deliver_into(on_device, delivered);
+    context.deliver_into(on_device, on_the_way);
+    if (delivered.device() != on_the_way.device()) {
+      Context(Device::cpu(), {}).deliver_into(on_the_way, delivered);
+    }
     return delivered;
   }
 
+  /// Room for the array on that device.
+  static Array<T> moved(const Array<T>& array, Device device) {
+    return array.device() == device ? array : Context(device, {}).allocate<T>(array.size());
+  }
+
   Array<T> on_device;
+  Array<T> on_the_way;  // from one device to another, it passes through the host
   Array<T> delivered;
 };
 

@@ -1,5 +1,6 @@
-// The order of streams that share an object, on streams that only take notes.
+// Moments that a real device cannot be made to show, on a device that only takes notes.
 
+#include <cstring>
 #include <functional>
 #include <utility>
 
@@ -27,12 +28,14 @@ class NotedEvent final : public detail::EventImpl {
 class HostMemory final : public detail::KeptResource {
  public:
   void* allocate(std::size_t bytes, const Stream& /*stream*/) override {
-    return operator new(bytes);
+    return exhausted ? nullptr : operator new(bytes);
   }
   void deallocate(void* data, std::size_t /*bytes*/, const Stream& /*stream*/) noexcept override {
     operator delete(data);
   }
   void release() override {}
+
+  bool exhausted = false;
 };
 
 class NotingStream final : public detail::StreamImpl {
@@ -45,9 +48,13 @@ class NotingStream final : public detail::StreamImpl {
   Stream service_stream() override { return {}; }
   detail::KeptResource& pool() override { return memory_; }
   detail::KeptResource& staging() override { return memory_; }
-  void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) override { ++launches; }
   void fill_bytes(void* /*to*/, std::uint8_t /*value*/, std::size_t /*bytes*/) override {}
   void synchronize() override {}
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+    ++launches;
+  }
 
   Event record() override {
     Event event(std::make_shared<NotedEvent>(launches));
@@ -82,6 +89,16 @@ TEST(SharedStorage, AWriteWaitsForTwoThreadsThatOvertookEachOtherOnOneStream) {
   read();
   write();
   EXPECT_EQ(writer->awaited, 2);
+}
+
+TEST(Staging, TransfersWorkWhenNoMemoryCanBePinned) {
+  HostMemory memory;
+  Context context(Device::cuda(), Stream(std::make_shared<NotingStream>(memory)));
+  const std::vector<int> values{3, 1, 4};
+  const Array<int> on_device = context.allocate<int>(3);
+  memory.exhausted = true;
+  context.upload(on_device.data(), values.data(), sizeof(int) * values.size());
+  EXPECT_EQ(context.download(on_device.data(), 3), values);
 }
 
 }  // namespace

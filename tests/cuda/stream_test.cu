@@ -4,6 +4,7 @@
 #include <voxnear/voxnear.h>
 
 #include <numeric>
+#include <thread>
 
 #include "support/targets.h"
 
@@ -68,6 +69,19 @@ TEST_P(CallersStream, AnIndexIsNotReusedWhileAnotherStreamReadsIt) {
   }
   const NeighborIndex in_the_same_memory(far_points, {}, {}, stream());
   EXPECT_TRUE(found.indices.as<std::int32_t>().to_vector() == rows_from(0, 0));
+}
+
+TEST_P(CallersStream, AResultOfAPerThreadStreamIsReadyOnAnotherThread) {
+  const auto points = line(0.0F);
+  const auto queries = line(7.0F);
+  const NeighborIndex index(points, {}, {}, stream());
+  const Stream per_thread = Stream::cuda(cudaStreamPerThread);
+  index.knn(points, 1, {}, {}, per_thread);  // loading a kernel may wait for the device
+  spin<<<1, 1, 0, cudaStreamPerThread>>>(200'000'000);
+  const KnnResult found = index.knn(queries, 1, {}, {}, per_thread);
+  std::thread([&] {
+    EXPECT_TRUE(found.indices.as<std::int32_t>().to_vector() == rows_from(7, kRows - 1));
+  }).join();
 }
 
 TEST_P(CallersStream, SearchesAndLookUpsReplayInAGraph) {

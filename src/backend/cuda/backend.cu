@@ -66,11 +66,12 @@ class CudaStream final : public StreamImpl {
   [[nodiscard]] Device device() const override { return Device::cuda(index_); }
   void* native_handle() override { return handle_; }
 
-  // The per-thread handle means another stream on each thread, so it never equals itself.
+  // The per-thread handle never equals itself.
   [[nodiscard]] std::uint64_t id() const override {
-    return handle_ == cudaStreamPerThread ? unique_stream_id() : id_;
+    return per_thread() ? unique_stream_id() : id_;
   }
 
+  [[nodiscard]] bool per_thread() const override { return handle_ == cudaStreamPerThread; }
   [[nodiscard]] bool durable() const override { return owner_ || is_legacy(); }
   [[nodiscard]] bool capturing() const override { return is_capturing(); }
   int enter() override { return OnDevice::enter(index_); }
