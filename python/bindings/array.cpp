@@ -4,6 +4,7 @@
 #include <array>
 
 #include "binding.h"
+#include "core/context.h"
 #include "voxnear/error.h"
 #include "voxnear/memory.h"
 
@@ -97,6 +98,11 @@ AnyArray read_only(const AnyArray& array) {
   return {{array.data(), array.dtype(), array.shape(), array.device()}, array.storage()};
 }
 
+/// Orders every later use of the array after the work now on `stream`.
+void record_write(const AnyArray& array, const Stream& stream) {
+  detail::Context(array.device(), stream).writes(array);
+}
+
 void bind(nb::module_& module) {
   nb::class_<AnyArray>(module, "Array")
       .def_prop_ro("shape",
@@ -116,7 +122,8 @@ void bind(nb::module_& module) {
       .def("read_only", read_only)
       .def("to_host", to_host, WithoutGil())
       .def("make_ready_on", &AnyArray::make_ready_on, WithoutGil())
-      .def("record_use", &AnyArray::record_use, WithoutGil());
+      .def("record_use", &AnyArray::record_use, WithoutGil())
+      .def("record_write", record_write, WithoutGil());
 
   module.def("copy_of", &AnyArray::copy_of, WithoutGil());
   module.def("device_of_dlpack", device_of);

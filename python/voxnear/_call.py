@@ -7,13 +7,12 @@ A method reads::
         return call.result(result)
 """
 
-import threading
-from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxnear import _core
+from voxnear import _core, _pending
+from voxnear._array import DeviceArray
 from voxnear._device import CPU, Stream, to_device
 from voxnear._libraries import CUPY, DLPACK, NUMPY, TORCH, Library, library_of
 from voxnear._stored import is_usable
@@ -98,28 +97,16 @@ def _cast_list(given: Array, name: str, dtype: str) -> Array:
     return cast
 
 
-# Inputs whose memory a device may still be reading, oldest first.
-_in_use: deque[tuple[_core.Event, list[object]]] = deque()
-_in_use_lock = threading.RLock()
-
-
-def _hold_until_done(inputs: list[object], stream: _core.Stream) -> None:
-    with _in_use_lock:
-        if inputs:
-            _in_use.append((stream.record(), inputs))
-        while _in_use and _in_use[0][0].done():
-            _in_use.popleft()
-
-
 class Call:
     """A call that runs on `device` and answers in the manner of `source`."""
 
-    __slots__ = ("_inputs", "_torch_scope", "device", "source", "stream")
+    __slots__ = ("_inputs", "_outputs", "_torch_scope", "device", "source", "stream")
 
     def __init__(self, device: _core.Device, source: Source, stream: Any = None) -> None:
         self.device = device
         self.source = source
         self._inputs: list[tuple[object, bool]] = []
+        self._outputs: list[_core.Array] = []
         self._torch_scope: Any = None
         library = source.library if source.device == device else DLPACK
         if stream is None:
@@ -145,7 +132,9 @@ class Call:
         if self._torch_scope is not None:
             self._torch_scope.__exit__(*error)
         if not self.device.is_cpu:
-            _hold_until_done([owner for owner, in_flight in self._inputs if in_flight], self.stream)
+            for output in self._outputs:
+                output.record_write(self.stream)
+            _pending.hold([owner for owner, in_flight in self._inputs if in_flight], self.stream)
 
     def _keep(self, owner: object, in_flight: bool) -> None:
         self._inputs.append((owner, in_flight))
@@ -169,6 +158,8 @@ class Call:
         """A user's array that the call writes to."""
         if not library_of(array).can_write(array):
             raise ValueError(f"{name} must be a contiguous, writable array")
+        if isinstance(array, DeviceArray) and array._array.device == self.device:
+            self._outputs.append(array._array)
         return self.array(array, name)
 
     def result(self, array: _core.Array) -> Array:
@@ -178,6 +169,11 @@ class Call:
             array = array.to_host()
             if not device.is_cpu:
                 array = _core.copy_of(array, device, library.current_stream(device))
+        elif not device.is_cpu and device != self.device and library is not DLPACK:
+            # From another device it arrives on the default stream, and would be freed in its order.
+            stream, arrived = library.current_stream(device), array
+            array = _core.copy_of(arrived, device, stream)
+            arrived.record_use(stream)
         return library.give(array)
 
     def view(self, array: _core.Array) -> Array:

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from voxnear import _core
+from voxnear import _core, _pending
 from voxnear._arguments import integer
 
 CPU = _core.Device.parse("cpu")
@@ -47,6 +47,7 @@ def get_num_threads() -> int:
 
 def release_memory(device: str) -> None:
     """Returns the unused memory of voxnear's own pool on this device to the system."""
+    _pending.drop_finished()
     _core.release_memory(to_device(device))
 
 

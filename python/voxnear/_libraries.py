@@ -133,13 +133,18 @@ class PyTorch(Library):
             current = self._module(device).current_stream(device.index)
             producer = _torch_stream(current, device)
             if producer is stream:
-                array.record_stream(current)  # PyTorch then delays the tensor's reuse itself
+                # PyTorch then delays the tensor's reuse, unless it came through DLPack as ours do.
+                array.record_stream(current)
+                in_flight = not array.untyped_storage().resizable()
             else:
                 reader = stream if stream.device == device else _core.Stream.of(device)
                 reader.wait(producer.record())
                 in_flight = True
         keep(array, in_flight)
-        return _core.borrow(array.data_ptr(), str(array.dtype)[6:], array.shape, device)
+        address = array.data_ptr()
+        if address == 0 and array.numel() > 0:
+            raise TypeError(f"{name} must hold its own data, but is a {type(array).__name__}")
+        return _core.borrow(address, str(array.dtype)[6:], array.shape, device)
 
     def can_write(self, array: Any) -> bool:
         return bool(array.is_contiguous() and not array.is_neg() and not array.requires_grad)

@@ -167,3 +167,50 @@ def test_dlpack_copies_to_the_cpu_when_asked(device):
     if device != "cpu":
         with pytest.raises(BufferError, match="without a copy"):
             np.from_dlpack(table.keys, device="cpu", copy=False)
+
+
+def test_a_device_array_written_on_another_stream_is_read_after_that(device):
+    if device == "cpu":
+        pytest.skip("the CPU has no streams")
+    points = np.random.default_rng(0).random((3000, 3), dtype=np.float32)
+    index = voxnear.NeighborIndex(points, device=device, method="brute")
+    queries = device_array(points, device)
+    out = device_array(np.zeros(len(points), np.int64), device)
+    index.count(queries, 2.0, out=out, stream=voxnear.Stream(device))
+    assert set(np.asarray(out)) == {len(points)}
+
+
+def test_a_tensor_that_only_wraps_others_is_refused(torch):
+    wrapper = torch.Tensor._make_wrapper_subclass(
+        type("Wrapper", (torch.Tensor,), {"__torch_dispatch__": classmethod(lambda *_: None)}),
+        (4, 3),
+    )
+    with pytest.raises(TypeError, match="x must hold its own data, but is a Wrapper"):
+        copy_on(wrapper)
+
+
+def test_a_cuda_result_of_a_cpu_object_belongs_to_the_current_stream(torch, cuda):
+    index = voxnear.NeighborIndex(np.arange(3000.0).reshape(-1, 3))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        queries = torch.arange(3000.0, dtype=torch.float64, device=cuda).reshape(-1, 3)
+        before = torch.cuda.memory_allocated()
+        counts = index.count(queries, 1.0)
+        assert torch.cuda.memory_allocated() >= before + counts.nbytes
+        assert counts.tolist() == [1] * 1000
+
+
+def test_a_result_may_be_dropped_while_another_stream_reads_it(torch, cuda):
+    grid = voxnear.GridBatch.from_coords(torch.randint(99, (50_000, 3), device=cuda))
+    rows = grid.lookup(grid.coords())
+    coords = grid.coords()
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        grid.lookup(coords)  # its first allocation may wait for the device
+        torch.cuda._sleep(300_000_000)
+        found = grid.lookup(coords)
+    del coords
+    junk = [torch.full((len(rows), 3), -1, dtype=torch.int32, device=cuda) for _ in range(8)]
+    torch.cuda.synchronize()
+    assert torch.equal(found, rows)
+    del junk
