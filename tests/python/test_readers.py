@@ -1,8 +1,10 @@
 """Point and mesh files of every format but tables."""
 
 import json
+import os
 import struct
 import sys
+import threading
 import tracemalloc
 
 import numpy as np
@@ -321,3 +323,56 @@ def test_a_missing_library_names_the_extra(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "laspy", None)
     with pytest.raises(ImportError, match=r"laspy: pip install 'voxnear\[cli\]'"):
         read_points(write("a.las", b"LASF"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.ply", ply("binary_little_endian", polygons=[], claimed=0)),
+        ("a.ply", ply("binary_big_endian", polygons=[], claimed=4)),
+        ("a.pcd", pcd("binary", claimed=0)),
+        ("a.pcd", pcd("binary", claimed=4)),
+        ("a.stl", stl(claimed=0)),
+        ("a.stl", stl(claimed=1)),
+        ("a.off", "OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n3 2 1 0\n"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 9 else "",
+)
+def test_a_header_that_claims_too_little_is_refused(write, name, content):
+    with pytest.raises(FormatError, match="header gives"):
+        read_points(write(name, content))
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+def test_las_whose_writer_was_not_closed_is_refused(tmp_path, name):
+    las(tmp_path / name)
+    content = bytearray((tmp_path / name).read_bytes())
+    content[107:111] = bytes(4)
+    if content[25] >= 4:  # LAS 1.4 counts them again
+        content[247:255] = bytes(8)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(FormatError, match="header gives 0 points"):
+        read_points(tmp_path / name)
+
+
+def test_padding_may_follow_the_points(write):
+    assert len(read_points(write("a.pcd", pcd("binary") + bytes(4000)))) == 5
+
+
+@pytest.mark.parametrize("shape", [(4, 1000), (48, 64)])
+def test_a_wide_array_is_not_taken_for_a_few_points(tmp_path, shape):
+    np.save(tmp_path / "a.npy", np.zeros(shape))
+    with pytest.raises(FormatError, match="transpose it"):
+        read_points(tmp_path / "a.npy")
+
+
+def test_a_corner_beyond_any_float_is_no_vertex(write):
+    with pytest.raises(FormatError, match="line 2: a corner is none"):
+        read_mesh(write("a.obj", f"v 0 0 0\nf 1 1 {'9' * 400}\n"))
+
+
+def test_a_pipe_is_read(tmp_path):
+    path = tmp_path / "a.xyz"
+    os.mkfifo(path)
+    threading.Thread(target=path.write_text, args=("1 2 3\n",), daemon=True).start()
+    assert read_points(path).tolist() == [[1, 2, 3]]

@@ -45,6 +45,13 @@ def read(tmp_path_factory):
         "P1,1.5,-2,3,\nP2,4000.25,5,0.125,fence\n",
         "id,x,y,z\n1,1.5,-2,3\n2,4000.25,5,0.125\nTotal,4001.75,3,3.125\n",
         "a,b,c\n1.5,-2,3,\n4000.25,5,0.125,\n",
+        'color,x,y,z\n#ff0000,1.5,-2,3\n"#00ff00",4000.25,5,0.125\n',
+        "x,y,z,i\n1.5,-2,3,0\n#7,7,7,7\n4000.25,5,0.125,0\n",
+        "name,x,y,z\nMean High Water,1.5,-2,3\nTotal Station 2,4000.25,5,0.125\nSum:,1,1,1\n",
+        "1.5 -2 3\n4000.25 5 0.125\nTotal points: 2\n",
+        ",0,1,2\n0,1.5,-2,3\n1,4000.25,5,0.125\n",
+        "P1,1.5,-2,3\nP2,4000.25,5,0.125\nMean position,2000,1,1\n",
+        "2,,\n1.5,-2,3\n4000.25,5,0.125\n",
     ],
 )
 def test_reads_as_the_clean_file_does(read, text):
@@ -56,8 +63,13 @@ def test_missing_values_are_nan_rows(read):
     np.testing.assert_array_equal(points, [[1, np.nan, 3], [np.nan] * 3, [np.nan, np.inf, np.nan]])
 
 
-def test_a_header_alone_is_no_points(read):
-    assert read("x,y,z\n").shape == (0, 3)
+@pytest.mark.parametrize("text", ["x,y,z\n", "x,y,z,i\n#1,2,3,4\n"])
+def test_a_header_alone_is_no_points(read, text):
+    assert read(text).shape == (0, 3)
+
+
+def test_the_rising_x_of_a_raster_is_not_a_row_number(read):
+    assert read("10 7 .5 1\n11 7 .5 1\n12 7 .5 1\n")[:, 0].tolist() == [10, 11, 12]
 
 
 @pytest.mark.parametrize(
@@ -77,6 +89,13 @@ def test_a_header_alone_is_no_points(read):
         ("x,y,z,X\n1,2,3,4\n", "line 1: .* must name each of x, y and z once"),
         ("1,.5,.5,.5\n2,.5,.5,.5\n3,.5,.5,.5\n", "line 1: the first column may be x"),
         ("3\n1 2 3\n", "line 1 gives 3 points, but the file holds 1"),
+        ("id,x,y,z\n1,1,2,3\n#2,4,5,6\n", "line 3: '#2,4,5,6' may be a comment or a row"),
+        ("1,,\n1,2,3\n4,5,6\n", "line 1: '1,,' may be a title or a row"),
+        ("0,1,2\n1.5,2.5,3.5\n", "line 1: '0,1,2' may be a row or may number the columns"),
+        ("1001,.5,.5,.5\n1002,.5,.5,.5\n1007,.5,.5,.5\n", "line 1: the first column may be x"),
+        ("id lon lat h\n7 1.5 2.5 3.5\n", "line 1: 'id lon lat h' does not name"),
+        ("# time x y z\n7 1.5 2.5 3.5 99\n", "line 1: .* does not fit rows of 5 values"),
+        ("ncols 3\nnrows 1\ncellsize 1\n1 2 3\n", "line 1: this is a raster"),
         ("no points here\n", "no line holds"),
         ("1 2 3\n\0\1\2", "binary"),
     ],

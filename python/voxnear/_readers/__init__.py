@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -62,16 +63,25 @@ def _format_of(path: Path) -> str:
     return path.suffix.lower()
 
 
+def _read(path: Path, with_faces: bool) -> Mesh:
+    kind = _format_of(path)
+    if kind in _MESH_READERS:
+        return _MESH_READERS[kind](path, with_faces)
+    return Mesh(_POINT_READERS[kind](path), NO_FACES)
+
+
 def read_geometry(path: str | os.PathLike[str], *, with_faces: bool) -> Mesh:
     """A file's points, and its triangles if it has any and they are wanted."""
     if not isinstance(path, (str, os.PathLike)):
         raise TypeError(f"path must be a string or a path, but is {path!r}")
     path = Path(path)
     try:
-        kind = _format_of(path)
-        if kind in _MESH_READERS:
-            return _MESH_READERS[kind](path, with_faces)
-        return Mesh(_POINT_READERS[kind](path), NO_FACES)
+        if not path.is_fifo():
+            return _read(path, with_faces)
+        with tempfile.TemporaryDirectory() as folder:  # the readers open a file more than once
+            copy = Path(folder, path.name)
+            copy.write_bytes(path.read_bytes())
+            return _read(copy, with_faces)
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from error.__cause__
 

@@ -8,7 +8,7 @@ import numpy as np
 from voxnear._core import FormatError
 from voxnear._readers.geometry import Floats, find_axes, stack_axes
 
-# An array with three rows and more columns than this is taken for a transposed cloud.
+# An array with more columns than rows, and more than this, is a transposed cloud or an image.
 _MOST_ATTRIBUTES = 16
 
 
@@ -22,7 +22,7 @@ def read_npy(path: Path) -> Floats:
         axes = [array[names[index]].reshape(-1) for index in find_axes(names)]
     elif array.ndim < 2 or array.shape[-1] < 3:
         raise FormatError(f"the array must be [N, 3] or wider, but is {list(array.shape)}")
-    elif array.shape[-2] == 3 and array.shape[-1] > _MOST_ATTRIBUTES:
+    elif array.size > 0 and array.shape[-1] > max(array.shape[-2], _MOST_ATTRIBUTES):
         raise FormatError(f"the array must be [N, 3], but is {list(array.shape)}; transpose it")
     else:
         axes = [array[..., index].reshape(-1) for index in range(3)]

@@ -2,12 +2,13 @@
 
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from voxnear._core import FormatError
 from voxnear._extras import need
-from voxnear._readers.geometry import Floats, check_holds, stack_axes
+from voxnear._readers.geometry import Floats, check_holds, check_nothing_left, stack_axes
 
 # Memory follows the points that really decode, whatever the header claims.
 _CHUNK_POINTS = 1 << 20
@@ -25,6 +26,20 @@ def _check_records(path: Path, size: int) -> None:
     check_holds(records, "variable-length records", points_at // _RECORD_HEADER_BYTES)
 
 
+def _check_points(path: Path, header: Any, size: int) -> None:
+    later = [header.start_of_first_evlr if header.number_of_evlrs else 0]
+    later.append(header.start_of_waveform_data_packet_record)
+    end = min([size, *filter(None, later)])
+    count, start, record = header.point_count, header.offset_to_point_data, header.point_format.size
+    if not header.are_points_compressed:
+        check_holds(count, "points", (end - start) // record)
+    elif count > 0:
+        return  # only decoding shows where they end
+    with path.open("rb") as file:
+        file.seek(start + count * record)
+        check_nothing_left(file.read(max(0, end - file.tell())), record, count, "points")
+
+
 def read_las(path: Path) -> Floats:
     laspy = need("laspy", "reading LAS")
     size = path.stat().st_size
@@ -36,10 +51,7 @@ def read_las(path: Path) -> Floats:
             header = reader.header
             if header.are_points_compressed:
                 need("lazrs", "reading LAZ")
-            else:
-                end = header.start_of_first_evlr if header.number_of_evlrs else size
-                held = (min(end, size) - header.offset_to_point_data) // header.point_format.size
-                check_holds(header.point_count, "points", held)
+            _check_points(path, header, size)
             for chunk in reader.chunk_iterator(_CHUNK_POINTS):
                 chunks.append(stack_axes([np.asarray(chunk[axis]) for axis in "xyz"]))
     except (FormatError, ImportError, MemoryError, OSError):

@@ -8,7 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from voxnear._core import FormatError
-from voxnear._readers.geometry import NO_FACES, Mesh, check_holds, stack_axes, triangulate
+from voxnear._readers.geometry import (
+    NO_FACES,
+    Floats,
+    Mesh,
+    check_holds,
+    check_nothing_left,
+    stack_axes,
+    triangulate,
+)
 from voxnear._readers.lines import Lines, content_lines, decode, parse_columns, quote, to_count
 
 _STL_HEADER_BYTES = 84
@@ -29,6 +37,13 @@ def _parse_corners(words: list[str], lines: Lines, row: int) -> list[int]:
         raise FormatError(
             f"{lines.place(row)}: the corners of {quote(lines.texts[row])} are not whole numbers"
         ) from None
+
+
+def _as_floats(corners: list[int]) -> Floats:
+    try:
+        return np.array(corners, np.float64)
+    except OverflowError:
+        return np.array([corner if abs(corner) < 1 << 40 else np.inf for corner in corners])
 
 
 def _join_continued(text: str) -> str:
@@ -60,7 +75,7 @@ def read_obj(path: Path, with_faces: bool) -> Mesh:
             polygon = [corner + so_far + 1 if corner < 0 else corner for corner in polygon]
         sizes.append(len(polygon))
         corners += polygon
-    from_zero = np.array(corners, np.float64) - 1
+    from_zero = _as_floats(corners) - 1
     return Mesh(vertices, triangulate(np.array(sizes), from_zero, len(vertices), faces.place))
 
 
@@ -76,10 +91,16 @@ def read_off(path: Path, with_faces: bool) -> Mesh:
         raise FormatError("OFF is not followed by the numbers of vertices and faces")
     vertex_count, face_count = (to_count(word, lines.place(first - 1)) for word in counts[:2])
     check_holds(vertex_count + face_count, "vertices and faces", len(lines.texts) - first)
+    end = first + vertex_count + face_count
+    if str(len(lines.texts) - end) not in ("0", *counts[2:3]):  # the edges are seldom listed
+        raise FormatError(
+            f"{lines.place(end)}: the header gives only {vertex_count} vertices and"
+            f" {face_count} faces"
+        )
     vertices = parse_columns(lines.part(first, first + vertex_count), [0, 1, 2])
     if not with_faces:
         return Mesh(vertices, NO_FACES)
-    faces = lines.part(first + vertex_count, first + vertex_count + face_count)
+    faces = lines.part(first + vertex_count, end)
     sizes, corners = [], []
     for row, text in enumerate(faces.texts):
         words = text.split()
@@ -89,8 +110,9 @@ def read_off(path: Path, with_faces: bool) -> Mesh:
                 f"{faces.place(row)}: {quote(text)} does not have {sizes[-1]} corners"
             )
         corners += _parse_corners(words[1 : 1 + sizes[-1]], faces, row)  # a colour may follow
-    indices = np.array(corners, np.float64)
-    return Mesh(vertices, triangulate(np.array(sizes), indices, vertex_count, faces.place))
+    return Mesh(
+        vertices, triangulate(np.array(sizes), _as_floats(corners), vertex_count, faces.place)
+    )
 
 
 def _read_text_stl(text: str) -> Mesh:
@@ -122,6 +144,8 @@ def read_stl(path: Path, with_faces: bool) -> Mesh:
             return _read_text_stl(text)
     check_holds(_STL_HEADER_BYTES, "bytes before the facets", len(data))
     check_holds(facets, "facets", held)
+    end = _STL_HEADER_BYTES + facets * _STL_FACET.itemsize
+    check_nothing_left(memoryview(data)[end:], _STL_FACET.itemsize, facets, "facets")
     corners = np.frombuffer(data, _STL_FACET, facets, _STL_HEADER_BYTES)["corners"].reshape(-1, 3)
     vertices = stack_axes([corners[:, axis] for axis in range(3)])
     return Mesh(vertices, np.arange(len(vertices), dtype=np.int32).reshape(-1, 3))

@@ -9,7 +9,14 @@ import numpy as np
 
 from voxnear._core import FormatError
 from voxnear._extras import need
-from voxnear._readers.geometry import Floats, check_holds, find_axes, precision_of, stack_axes
+from voxnear._readers.geometry import (
+    Floats,
+    check_holds,
+    check_nothing_left,
+    find_axes,
+    precision_of,
+    stack_axes,
+)
 from voxnear._readers.lines import (
     Lines,
     as_utf8,
@@ -97,6 +104,8 @@ def read_pcd(path: Path) -> Floats:
         columns = [0, *accumulate(field.length for field in fields)]
         table = parse_columns(lines, [columns[axis] for axis in axes], width=columns[-1])
         return table.astype(precision)
+    if encoding == "binary" or points == 0:
+        check_nothing_left(body[points * offsets[-1] :], offsets[-1], points, "points")
     if points == 0:
         return np.empty((0, 3), precision)
     if encoding == "binary":

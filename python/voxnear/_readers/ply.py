@@ -19,6 +19,7 @@ from voxnear._readers.geometry import (
     Integers,
     Mesh,
     check_holds,
+    check_nothing_left,
     find_axes,
     stack_axes,
     triangulate,
@@ -188,12 +189,22 @@ def _read_ragged(path: Path) -> list[list[_Column]]:
     return [[column(e[entry.name]) for entry in e.properties] for e in elements if e.properties]
 
 
+def _check_nothing_left(rest: memoryview, elements: list[_Element]) -> None:
+    vertex = next(element for element in elements if element.name == "vertex")
+    row_bytes = sum(entry.dtype.itemsize for entry in vertex.properties)
+    check_nothing_left(rest, row_bytes, sum(element.count for element in elements), "rows")
+
+
 def _read_binary(path: Path, body: memoryview, elements: list[_Element]) -> Iterator[list[_Column]]:
     left = len(body)
     for element in elements:
         least = sum((p.length_dtype or p.dtype).itemsize for p in element.properties)
         check_holds(element.count, f"rows of {element.name}", left // least)
         left -= element.count * least
+    if all(
+        p.length_dtype is None for element in elements if element.count for p in element.properties
+    ):
+        _check_nothing_left(body[len(body) - left :], elements)
     for index, element in enumerate(elements):
         if element.count == 0:
             yield [_Column(np.empty(0), np.empty(0, np.int64)) for _ in element.properties]
