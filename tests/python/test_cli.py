@@ -211,3 +211,18 @@ def test_help_has_examples():
     assert (
         b"voxnear voxelize a.ply" in subprocess.run(command, capture_output=True, check=True).stdout
     )
+
+
+def test_the_report_stays_out_of_data_on_standard_output():
+    words = ["voxelize", "a.npy", "--voxel-size", "0.1", "--device", "cpu", "-o", "/dev/stdout"]
+    done = subprocess.run(
+        [sys.executable, "-m", "voxnear", *words], capture_output=True, check=True
+    )
+    Path("piped.nvdb").write_bytes(done.stdout)
+    assert voxnear.load_nvdb("piped.nvdb").grid.names == ["a.npy"]
+    assert b"a.npy" in done.stderr
+
+
+def test_a_folder_is_no_output(capsys):
+    assert main(["neighbors", "a.npy", "-o", "out/"]) == 2
+    assert "out/ names a folder" in capsys.readouterr().err

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import voxnear
 from voxnear.cli import devices, info, neighbors, voxelize
+from voxnear.cli.files import is_standard_output
 from voxnear.cli.options import Parser, UsageError
 from voxnear.cli.report import printable, write_report
 
@@ -50,7 +51,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command. The status is 0, 1 if it failed, or 2 if its arguments are wrong."""
     try:
         arguments = _parser().parse_args(argv)
-        write_report(arguments.run(arguments), as_json=arguments.json)
+        to_stdout = is_standard_output(getattr(arguments, "output", None))
+        write_report(
+            arguments.run(arguments), arguments.json, sys.stderr if to_stdout else sys.stdout
+        )
     except UsageError as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:

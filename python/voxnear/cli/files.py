@@ -39,6 +39,14 @@ def _is_same_file(a: Path, b: Path) -> bool:
     )
 
 
+def is_standard_output(path: Path | None) -> bool:
+    """Whether the data goes where the report would."""
+    try:
+        return path is not None and os.path.samestat(path.stat(), os.fstat(1))
+    except OSError:
+        return False
+
+
 def check_outputs(output: Path | None, plot: Path | None, inputs: Sequence[Path]) -> None:
     """Refuses, before any work, outputs that cannot be written or would destroy data."""
     if output is not None and output.suffix.lower() in SUFFIXES:

@@ -60,12 +60,18 @@ def add_files(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=what)
 
 
+def _file_path(text: str) -> Path:
+    if text.endswith("/"):  # which Path would drop
+        raise argparse.ArgumentTypeError(f"{text} names a folder, not a file")
+    return Path(text)
+
+
 def add_outputs(parser: argparse.ArgumentParser, suffix: str, picture: str) -> None:
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="OUT" + suffix, help="the file to write, if any"
+        "-o", "--output", type=_file_path, metavar="OUT" + suffix, help="the file to write, if any"
     )
     parser.add_argument(
-        "--plot", type=Path, metavar="OUT.png", help=f"draw {picture}, as PNG, PDF or SVG"
+        "--plot", type=_file_path, metavar="OUT.png", help=f"draw {picture}, as PNG, PDF or SVG"
     )
 
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from voxnear._extras import need
 
@@ -52,13 +52,13 @@ def _without_infinities(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_report(report: Report, as_json: bool) -> None:
+def write_report(report: Report, as_json: bool, file: TextIO) -> None:
     if as_json:
         text = json.dumps(_without_infinities(report.facts), indent=2)
     else:
         text = "\n".join(map(printable, report.lines))
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    encoding = file.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
 
 
 @contextmanager
