@@ -1,7 +1,9 @@
 """Checks of scalar arguments, so that a wrong type gets a message that names the argument."""
 
 import operator
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,8 @@ def number(value: Any, name: str) -> float:
         return float(value)
     except (TypeError, ValueError, RuntimeError):
         raise TypeError(f"{name} must be a number, but is {value!r}") from None
+    except OverflowError:
+        raise ValueError(f"{name} must fit in float64, but is larger") from None
 
 
 def choice(value: Any, name: str, choices: Collection[str]) -> str:
@@ -48,3 +52,13 @@ def dtype_name(value: Any, name: str) -> str:
         return str(np.dtype(value).name)
     except TypeError:
         raise TypeError(f"{name} must be an element type, but is {value!r}") from None
+
+
+@contextmanager
+def splits_named(name: str) -> Iterator[None]:
+    """For a call that passes an argument of this name on as `row_splits`: errors blame the name."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        error.args = (re.sub(r"\brow_splits\b", name, str(error)),)
+        raise

@@ -156,8 +156,10 @@ class Call:
 
     def output(self, array: Array, name: str) -> object:
         """A user's array that the call writes to."""
-        if not library_of(array).can_write(array):
+        library = library_of(array)
+        if not library.can_write(array):
             raise ValueError(f"{name} must be a contiguous, writable array")
+        library.note_write(array)
         if isinstance(array, DeviceArray) and array._array.device == self.device:
             self._outputs.append(array._array)
         return self.array(array, name)

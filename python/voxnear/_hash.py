@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from voxnear import _core, _hash_files
 from voxnear._arguments import dtype_name, integer
+from voxnear._array import DeviceArray
 from voxnear._call import Array, Call, Source
 from voxnear._device import to_device
 from voxnear._hash_files import Contents
@@ -41,8 +42,15 @@ class _Views(Mapping[str, Array]):
         return self._views[name]
 
     def __setitem__(self, name: str, rows: Array) -> None:
-        if rows is not self._views[name]:
-            self._views[name][...] = rows
+        view = self._views[name]
+        if rows is view:
+            return
+        if isinstance(view, DeviceArray):
+            raise TypeError(
+                f"values[{name!r}] is on {view.device}, so it cannot be assigned to; write to it"
+                " through DLPack, or call insert with overwrite=True"
+            )
+        view[...] = rows
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._views)

@@ -1,5 +1,6 @@
 """Tables as `.npz` archives: Open3D's arrays, and three more that it ignores."""
 
+import errno
 import json
 import os
 import zipfile
@@ -46,6 +47,10 @@ def blaming(path: _Path) -> Iterator[None]:
     ) as error:
         reason = error.args[0] if isinstance(error, KeyError) else error
         raise FormatError(f"cannot load a table from {os.fspath(path)!r}: {reason}") from None
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # which zipfile gets by seeking to a corrupt offset
+            raise
+        raise FormatError(f"cannot load a table from {os.fspath(path)!r}: it is corrupt") from None
 
 
 def _value_name(number: int) -> str:

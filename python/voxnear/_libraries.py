@@ -61,6 +61,9 @@ class Library:
             return NUMPY.can_write(np.from_dlpack(array))
         return True
 
+    def note_write(self, array: Any) -> None:
+        """Tells the library that the array is about to be written."""
+
     def give(self, array: _core.Array) -> Any:
         """A result as this library's array, in the same memory."""
         return array.numpy() if array.device.is_cpu else DeviceArray(array)
@@ -148,6 +151,12 @@ class PyTorch(Library):
 
     def can_write(self, array: Any) -> bool:
         return bool(array.is_contiguous() and not array.is_neg() and not array.requires_grad)
+
+    def note_write(self, array: Any) -> None:
+        if (
+            not array.is_inference()
+        ):  # autograd then refuses a backward pass that needs the old values
+            sys.modules["torch"].autograd.graph.increment_version(array)
 
     def give(self, array: _core.Array) -> Any:
         return sys.modules["torch"].from_dlpack(array.capsule())

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from voxnear import _core
 from voxnear._arguments import choice
 from voxnear._call import HOST, Array
@@ -83,10 +85,12 @@ def load_nvdb(
 ) -> NvdbContents:
     """A file's grids as one batch on `device`, and their channels as NumPy arrays.
 
-    The values of a value grid, or of an fVDB tensor, are the channel "values". `names` picks grids;
-    those that are loaded must have the same channels, unless `channels` is off. A cut, corrupt or
-    unsupported file raises a `FormatError` that names the place.
+    The values of a value grid, or of an fVDB tensor, are the channel "values". `names` picks grids,
+    which keep the file's order. They must have the same channels, unless `channels` is off.
+    A cut, corrupt or unsupported file raises a `FormatError` that names the place.
     """
+    if not isinstance(channels, (bool, int, np.bool_)):
+        raise TypeError(f"channels must be True or False, but is {channels!r}")
     wanted = None if names is None else encode_names(names)
     core, keys, arrays = _core.load_nvdb(_encode_path(path), wanted, bool(channels))
     grid = GridBatch._of(core, HOST).to("cpu" if device is None else device, stream=stream)

@@ -10,6 +10,7 @@ from voxnear import _core
 from voxnear._arguments import choice, integer, number
 from voxnear._call import HOST, Array, Call, Source
 from voxnear._device import CPU, to_device
+from voxnear._libraries import CUPY, TORCH
 from voxnear._search_arguments import outputs, pack_flags, results, split_radius
 from voxnear._stored import check_version, restore_device
 
@@ -314,9 +315,15 @@ class NeighborIndex:
 
     @property
     def points(self) -> Array:
-        """The index's own points: a view, which must not be written to."""
+        """The index's points: a read-only view, or a copy in a library that has no such views."""
         with self._call(None, None) as call:
-            return call.view(self._index.points)
+            points = self._index.points
+            if call.source.library not in (TORCH, CUPY) or call.source.device != call.device:
+                return call.view(points)
+            points.make_ready_on(call.stream)
+            copy = _core.copy_of(points, call.device, call.stream)
+            points.record_use(call.stream)
+            return call.result(copy)
 
     @property
     def row_splits(self) -> Array:

@@ -232,3 +232,18 @@ voxnear.HashSet().save("pipe")
     command = [sys.executable, "-c", script]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120, check=True)
     assert done.stdout == b"PK"
+
+
+def test_a_corrupt_offset_in_a_file_is_a_format_error(tmp_path):
+    voxnear.HashSet().save(tmp_path / "a.npz")
+    content = bytearray((tmp_path / "a.npz").read_bytes())
+    content[-3] ^= 0x40  # the top byte of the directory's offset
+    (tmp_path / "a.npz").write_bytes(content)
+    with pytest.raises(voxnear.FormatError, match="it is corrupt"):
+        voxnear.HashSet.load(tmp_path / "a.npz")
+
+
+def test_values_on_a_device_say_how_to_write_them(sycl):
+    table = voxnear.HashMap(values={"a": ("int32", ())}, capacity=4, device=sycl)
+    with pytest.raises(TypeError, match="insert with overwrite=True"):
+        table.values["a"] = 1

@@ -358,3 +358,9 @@ def test_a_pipe_is_written_and_not_replaced(path, grid):
     save_nvdb(path, grid[0], codec="raw")
     assert (len(os.read(reader, 1000)), path.is_fifo()) == (832, True)
     os.close(reader)
+
+
+def test_channels_is_a_switch_and_not_a_list(path, grid):
+    save_nvdb(path, grid)
+    with pytest.raises(TypeError, match="channels must be True or False"):
+        load_nvdb(path, channels=["a"])

@@ -184,3 +184,13 @@ def test_radius_operators(wrap):
         points, queries, 1.0, *SPLITS, members, index, cells, metric="Linf", ignore_query_point=True
     )
     assert as_lists(found) == [[3], [0, 0, 0, 1], []]
+
+
+def test_errors_blame_open3ds_arguments():
+    points = np.zeros((4, 3))
+    with pytest.raises(ValueError, match=r"^points_row_splits must end"):
+        ours.knn_search(points, points, 1, [0, 3], [0, 4])
+    with pytest.raises(ValueError, match=r"^queries_row_splits must end"):
+        ours.fixed_radius_search(points, points, 1.0, [0, 4], [0, 3])
+    with pytest.raises(TypeError, match="k must be a number, but is None"):
+        ours.knn_search(points, points, None, [0, 4], [0, 4])

@@ -218,3 +218,8 @@ def test_a_bad_index_is_refused(arguments, error, words):
 def test_a_bad_search_is_refused(arguments, error, words):
     with pytest.raises(error, match=words):
         NeighborIndex(POINTS).hybrid(**{"queries": QUERIES, "radius": 1.0, "k": 3} | arguments)
+
+
+def test_a_radius_beyond_any_float_is_refused_by_name():
+    with pytest.raises(ValueError, match="radius must fit in float64"):
+        voxnear.NeighborIndex(POINTS).count(None, 10**400)

@@ -183,3 +183,42 @@ def test_lists_as_batches_and_integer_radii(torch, ops):
         ops.knn(points, points, 1, batch=[0, 0, 1, 1])
     counts = voxnear.NeighborIndex(points).count(points, torch.tensor([0, 1, 2, 3]))
     assert counts.tolist() == [1, 3, 4, 4]
+
+
+def test_forward_mode_is_refused_rather_than_zero(torch, ops):
+    points = torch.rand(9, 3)
+    with pytest.raises(NotImplementedError, match="points has a forward-mode tangent"):
+        torch.func.jvp(lambda x: ops.knn(x, None, 2).distances, (points,), (points,))
+
+
+def test_writing_to_the_points_of_an_index_leaves_the_index(torch, torch_device):
+    index = voxnear.NeighborIndex(torch.rand(50, 3, device=torch_device))
+    index.points.add_(1)
+    assert index.points.max() < 1
+    assert index.knn(None, 1).distances.max() == 0
+
+
+def test_autograd_sees_a_write_to_out(torch):
+    weights, out = torch.ones(9, 2, requires_grad=True), torch.ones(9, 2)
+    loss = (weights * out).sum()
+    voxnear.NeighborIndex(torch.rand(9, 3)).knn(None, 2, out=(None, out))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_graphs_take_no_memory_for_neighbours_that_cannot_exist(torch, ops):
+    x = torch.rand(100, 3)
+    assert ops.knn_graph(x, 2**40).shape == (2, 9900)
+    assert torch.equal(ops.radius_graph(x, 0.3, max_num_neighbors=2**40), ops.radius_graph(x, 0.3))
+
+
+def test_errors_blame_the_callers_own_argument(torch, ops):
+    x = torch.rand(4, 3)
+    with pytest.raises(ValueError, match=r"^query_row_splits must end"):
+        ops.knn(x, x, 1, row_splits=[0, 4], query_row_splits=[0, 3])
+    with pytest.raises(ValueError, match="max_num_neighbors must be at least 1"):
+        ops.radius_graph(x, 1.0, max_num_neighbors=-1)
+    with pytest.raises(TypeError, match="queries must be a tensor, but is a ndarray"):
+        ops.knn(x, x.numpy(), 1)
+    with pytest.raises(TypeError, match="x must be a tensor"):
+        ops.knn_graph(x.numpy(), 1)

@@ -61,7 +61,10 @@ def device_name(device: Any) -> str:
 
 def require_positive(value: Any, name: str) -> None:
     """Open3D refuses a count or a radius of 0, which voxnear itself allows."""
-    refused = value <= 0
+    try:
+        refused = value <= 0
+    except TypeError:
+        raise TypeError(f"{name} must be a number, but is {value!r}") from None
     if getattr(refused, "ndim", 0) > 0:
         if refused.any():
             raise ValueError(f"{name} must be positive, but holds {float(value[refused][0])}")

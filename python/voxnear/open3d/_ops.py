@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxnear._arguments import choice
+from voxnear._arguments import choice, splits_named
 from voxnear._call import Array
 from voxnear._search import NeighborIndex
 from voxnear.open3d._arrays import element_type, like, module_of, on_host, plain, require_positive
@@ -28,7 +28,8 @@ class SpatialHashTable(NamedTuple):
 
 def _index(points: Array, splits: Array, metric: str, radius: float | None = None) -> NeighborIndex:
     name = choice(metric, "metric", ("L1", "L2", "Linf")).lower()
-    return NeighborIndex(points, splits, name, radius=radius)
+    with splits_named("points_row_splits"):
+        return NeighborIndex(points, splits, name, radius=radius)
 
 
 def _options(index_dtype: Any) -> dict[str, Any]:
@@ -78,7 +79,8 @@ def knn_search(
     points, queries = plain(points), plain(queries)
     index = _index(points, points_row_splits, metric)
     k = max(1, min(k, len(points)))
-    indices, distances = index.knn(queries, k, queries_row_splits, **_options(index_dtype))
+    with splits_named("queries_row_splits"):
+        indices, distances = index.knn(queries, k, queries_row_splits, **_options(index_dtype))
     splits = like(np.arange(len(queries) + 1, dtype=np.int64) * k, indices)
     padded = Neighbors(indices.reshape(-1), splits, distances.reshape(-1))
     found = _keep(padded, padded.neighbors_index >= 0)
@@ -101,9 +103,10 @@ def radius_search(
     squared for L2."""
     points, queries, radii = plain(points), plain(queries), plain(radii)
     index = _index(points, points_row_splits, metric)
-    indices, distances, splits = index.radius(
-        queries, radii, queries_row_splits, **_options(index_dtype)
-    )
+    with splits_named("queries_row_splits"):
+        indices, distances, splits = index.radius(
+            queries, radii, queries_row_splits, **_options(index_dtype)
+        )
     found = Neighbors(indices, splits, distances)
     if normalize_distances:
         scale = like(radii * radii if metric == "L2" else radii, distances)
@@ -153,9 +156,10 @@ def fixed_radius_search(
     """All points within one radius. The three table arguments are not read, and may be left out."""
     points, queries = plain(points), plain(queries)
     index = _index(points, points_row_splits, metric, radius)
-    indices, distances, splits = index.radius(
-        queries, radius, queries_row_splits, **_options(index_dtype)
-    )
+    with splits_named("queries_row_splits"):
+        indices, distances, splits = index.radius(
+            queries, radius, queries_row_splits, **_options(index_dtype)
+        )
     return _finish(
         Neighbors(indices, splits, distances), points, queries, ignore_query_point, return_distances
     )

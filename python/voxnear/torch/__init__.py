@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from voxnear._arguments import choice, integer, number
 from voxnear._search import HybridResult, KnnResult, RadiusResult
@@ -24,6 +25,21 @@ _Integers = Tensor | Sequence[int]
 
 def _tensors(*arrays: _Integers | None) -> list[Tensor | None]:
     return [None if array is None else torch.as_tensor(array) for array in arrays]
+
+
+def _check_tensor(value: object, name: str) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a tensor, but is a {type(value).__name__}")
+
+
+def _check_clouds(points: Tensor, queries: Tensor | None) -> None:
+    for name, cloud in (("points", points), ("queries", points if queries is None else queries)):
+        _check_tensor(cloud, name)
+        # PyTorch would silently give an operator of ours a tangent of zero.
+        if not torch.compiler.is_compiling() and forward_ad.unpack_dual(cloud).tangent is not None:
+            raise NotImplementedError(
+                f"{name} has a forward-mode tangent, but distances have only backward derivatives"
+            )
 
 
 def _size(value: int, name: str) -> int:
@@ -52,6 +68,7 @@ def knn(
     check: bool = True,
 ) -> KnnResult:
     """The k nearest points to each query. `queries=None` searches the points themselves."""
+    _check_clouds(points, queries)
     members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     distances, indices = _operators.knn(points, queries, *options, *members, _size(k, "k"))
@@ -74,6 +91,7 @@ def radius(
     check: bool = True,
 ) -> RadiusResult:
     """All points within `radius`, one number or one for each query, from near to far."""
+    _check_clouds(points, queries)
     members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     distances, indices, splits = _operators.radius(
@@ -99,6 +117,7 @@ def hybrid(
     check: bool = True,
 ) -> HybridResult:
     """The k nearest points within `radius` of each query."""
+    _check_clouds(points, queries)
     members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     limits = (*_reach(radius), _size(k, "k"))
@@ -122,6 +141,7 @@ def knn_graph(
     metric: str = "l2",
 ) -> Tensor:
     """PyTorch Geometric's `[2, E]` `edge_index`, with an edge to each point from its k nearest."""
+    _check_tensor(x, "x")
     members = (*_tensors(row_splits, batch), batch_size)
     edges: Tensor = _operators.knn_graph(
         x.detach(), metric, loop, _to_target(flow), *members, _size(k, "k")
@@ -143,6 +163,7 @@ def radius_graph(
 ) -> Tensor:
     """An `edge_index` with an edge to each point from all within `r`, or from the nearest
     `max_num_neighbors` of those."""
+    _check_tensor(x, "x")
     members = (*_tensors(row_splits, batch), batch_size)
     most = None if max_num_neighbors is None else _size(max_num_neighbors, "max_num_neighbors")
     edges: Tensor = _operators.radius_graph(

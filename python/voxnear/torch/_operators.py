@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from voxnear._arguments import splits_named
 from voxnear._search import NeighborIndex
 from voxnear.torch import _gradients
 from voxnear.torch._batches import to_splits
@@ -53,9 +54,10 @@ def _search(
     index = NeighborIndex(points, splits, metric, check=check)
     options = {"squared": squared, "exclude_self": exclude_self, "check": check}
     search = getattr(index, method)
-    indices, distances, *rest = search(
-        queries, *limits, query_splits, index_dtype="int64", **options
-    )
+    with splits_named("query_row_splits"):
+        indices, distances, *rest = search(
+            queries, *limits, query_splits, index_dtype="int64", **options
+        )
     return distances, indices, *rest
 
 
@@ -113,12 +115,16 @@ def _graph(
         "return_distances": False,
         "index_dtype": "int64",
     }
-    if k is None:
+    if k is not None and k < 1:
+        raise ValueError(
+            f"{'k' if reach is None else 'max_num_neighbors'} must be at least 1, but is {k}"
+        )
+    if k is None or (reach is not None and k >= len(x)):
         neighbors, _, ends = index.radius(None, reach, **options)
         centres = torch.repeat_interleave(ends.diff(), output_size=len(neighbors))
     else:
         found = (
-            index.knn(None, k, **options)
+            index.knn(None, min(k, max(len(x), 1)), **options)
             if reach is None
             else index.hybrid(None, reach, k, **options)
         )
