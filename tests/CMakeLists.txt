@@ -25,6 +25,7 @@ foreach(part core grid io search hash)
     voxnear_add_test(test_${part})
   endif()
 endforeach()
+target_link_libraries(test_search PRIVATE hwy::hwy)
 
 add_library(surface MODULE surface/cpp.cpp)
 target_link_libraries(surface PRIVATE voxnear)

@@ -15,6 +15,7 @@
 #include <memory>
 
 #include "backend/cpu/search/tree_lanes-inl.h"
+#include "backend/cpu/search/tree_ranker-inl.h"
 #include "search/numbers.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -100,25 +101,13 @@ class Candidates {
 
   /// Makes all that were offered count in `size`.
   HWY_INLINE void settle() {
-    if (HWY_UNLIKELY(offered() > capacity_)) grow();
-    std::uint16_t places[kMostStaged * kWidth];
-    std::int64_t count = 0;
-    for (int leaf = 0; leaf < staged_leaves_; ++leaf) {
-      const std::uint32_t slots = staged_slots_[leaf];
-      VOXNEAR_UNROLL
-      for (int slot = 0; slot < kWidth; slot += 8) {
-        auto set = kSetBits[slots >> slot & 0xFF];
-        for (std::uint16_t& place : set)
-          place = static_cast<std::uint16_t>(place + leaf * kWidth + slot);
-        std::memcpy(places + count + popcount(slots & ((1U << slot) - 1)), set.data(), sizeof(set));
-      }
-      count += popcount(slots);
-    }
-    const Run added{held_.s + size_, held_.rows + size_};
-    for (std::int64_t i = 0; i < count; ++i) {
-      const unsigned place = places[i];
-      added.s[i] = bit_cast<Word>(staged_s_[place]);
-      added.rows[i] = static_cast<Word>(staged_rows_[place / kWidth][place % kWidth]);
+    if (HWY_UNLIKELY(offered() >= capacity_)) grow();  // vectors are stored even for none
+    const Run added = held_ + size_;
+    std::int64_t count = waiting_;
+    if constexpr (kCompresses) {
+      compress_staged(added);
+    } else {
+      pick_staged(added);
     }
     if (excluded_ != kNoPoint) {
       const std::int64_t at =
@@ -168,17 +157,11 @@ class Candidates {
   }
 
  private:
-  struct Run {
-    Word* s = nullptr;
-    Word* rows = nullptr;
-  };
+  using Run = typename Ranker<Word>::Run;
 
-  // Ranking n costs n^2 / lanes operations and no mispredicted branch; beyond this, partitioning
-  // first is cheaper.
-  static constexpr int kMostRanked = 64;
   static constexpr int kMostStaged = 64;  // leaves
-  static constexpr int kVectorsRanked = 4;
-  static constexpr int kSlack = kVectorsRanked * kMostLanes;  // vectors may read past the end
+  // AVX-512 packs the chosen lanes of a vector in one instruction.
+  static constexpr bool kCompresses = sizeof(Word) == 4 && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 
   // The hottest loop. It takes copies of all that it reads, which its stores then cannot alias.
   template <Metric kMetric>
@@ -197,6 +180,47 @@ class Candidates {
     waiting_ = waiting;
   }
 
+  // Both of these copy the staged points that are within the limit.
+
+  HWY_INLINE void compress_staged(Run added) const {
+    const Tag<Word> d;
+    for (int leaf = 0; leaf < staged_leaves_; ++leaf) {
+      const std::uint32_t slots = staged_slots_[leaf];
+      const auto* s = reinterpret_cast<const Word*>(staged_s_ + leaf * kWidth);
+      const auto* rows = reinterpret_cast<const Word*>(staged_rows_[leaf]);
+      VOXNEAR_UNROLL
+      for (std::size_t slot = 0; slot < kWidth; slot += hn::Lanes(d)) {
+        const std::uint64_t bits = slots >> slot;
+        const auto mask = hn::LoadMaskBits(d, reinterpret_cast<const std::uint8_t*>(&bits));
+        const int at = popcount(slots & ((1U << slot) - 1));
+        hn::StoreU(hn::Compress(hn::LoadU(d, s + slot), mask), d, added.s + at);
+        hn::StoreU(hn::Compress(hn::LoadU(d, rows + slot), mask), d, added.rows + at);
+      }
+      added = added + popcount(slots);
+    }
+  }
+
+  HWY_INLINE void pick_staged(Run added) const {
+    std::uint16_t places[kMostStaged * kWidth];
+    std::int64_t count = 0;
+    for (int leaf = 0; leaf < staged_leaves_; ++leaf) {
+      const std::uint32_t slots = staged_slots_[leaf];
+      VOXNEAR_UNROLL
+      for (int slot = 0; slot < kWidth; slot += 8) {
+        auto set = kSetBits[slots >> slot & 0xFF];
+        for (std::uint16_t& place : set)
+          place = static_cast<std::uint16_t>(place + leaf * kWidth + slot);
+        std::memcpy(places + count + popcount(slots & ((1U << slot) - 1)), set.data(), sizeof(set));
+      }
+      count += popcount(slots);
+    }
+    for (std::int64_t i = 0; i < count; ++i) {
+      const unsigned place = places[i];
+      added.s[i] = bit_cast<Word>(staged_s_[place]);
+      added.rows[i] = static_cast<Word>(staged_rows_[place / kWidth][place % kWidth]);
+    }
+  }
+
   template <class Index>
   HWY_INLINE void convert_rows(Index* HWY_RESTRICT indices) const {
     const Word* HWY_RESTRICT rows = held_.rows;
@@ -205,7 +229,7 @@ class Candidates {
 
   HWY_NOINLINE void grow() {
     const std::int64_t capacity = 2 * offered() + kWidth;
-    const std::int64_t stride = capacity + kSlack;
+    const std::int64_t stride = capacity + Ranker<Word>::kSlack;
     auto memory = std::make_unique<Word[]>(4 * stride);
     const Run held{memory.get(), memory.get() + stride};
     std::copy_n(held_.s, size_, held.s);
@@ -231,14 +255,14 @@ class Candidates {
 
   // Quicksort that leaves out whatever lies beyond the first k.
   void sort_into_spare(std::int64_t begin, std::int64_t end, std::int64_t k) {
-    while (end - begin > kMostRanked) {
+    while (end - begin > Ranker<Word>::kMostRanked) {
       const std::int64_t middle = partition(begin, end);
       spare_.s[middle] = held_.s[middle];
       spare_.rows[middle] = held_.rows[middle];
       if (middle + 1 < k) sort_into_spare(middle + 1, end, k);
       end = middle;
     }
-    rank_into_spare(begin, static_cast<int>(end - begin));
+    ranker_.sort(held_ + begin, static_cast<int>(end - begin), spare_ + begin);
   }
 
   // Returns where the pivot ends up. It is drawn at random, so no order of the input is slow.
@@ -269,71 +293,13 @@ class Candidates {
     return middle;
   }
 
-  // Counts, for a vector of candidates, whether (s, row) goes before each. True is -1 in a mask.
-  template <class V>
-  static HWY_INLINE V count_before(V count, V s, V row, V their_s, V their_rows) {
-    const Tag<Word> d;
-    const V bar = hn::Sub(their_s, hn::VecFromMask(d, hn::Lt(row, their_rows)));
-    return hn::Sub(count, hn::VecFromMask(d, hn::Lt(s, bar)));
-  }
-
-  // A candidate's place is the number of those that go before it.
-  HWY_INLINE void rank_into_spare(std::int64_t begin, int count) {
-    const Tag<Word> d;
-    const int lanes = static_cast<int>(hn::Lanes(d));
-    const Word* HWY_RESTRICT s = held_.s + begin;
-    const Word* HWY_RESTRICT rows = held_.rows + begin;
-    Word ranks[kMostRanked + kSlack];
-    for (int i = 0; i < count; i += kVectorsRanked * lanes) {
-      const Word* their_s = s + i;
-      const Word* their_rows = rows + i;
-      auto rank0 = hn::Zero(d);
-      auto rank1 = rank0;
-      auto rank2 = rank0;
-      auto rank3 = rank0;
-      for (int j = 0; j < count; ++j) {
-        const auto add = [&](auto rank, int at) HWY_ATTR {
-          return count_before(rank, hn::Set(d, s[j]), hn::Set(d, rows[j]),
-                              hn::LoadU(d, their_s + at), hn::LoadU(d, their_rows + at));
-        };
-        rank0 = add(rank0, 0);
-        rank1 = add(rank1, lanes);
-        rank2 = add(rank2, 2 * lanes);
-        rank3 = add(rank3, 3 * lanes);
-      }
-      hn::StoreU(rank0, d, ranks + i);
-      hn::StoreU(rank1, d, ranks + i + lanes);
-      hn::StoreU(rank2, d, ranks + i + 2 * lanes);
-      hn::StoreU(rank3, d, ranks + i + 3 * lanes);
-    }
-    const Run sorted{spare_.s + begin, spare_.rows + begin};
-    // Loads come in bunches, because some processors hold each until earlier stores' addresses are
-    // known. The last bunch overlaps the one before.
-    const auto place = [&]<int kBunch>(int first) {
-      Word bunch[3][kBunch];
-      for (int i = 0; i < kBunch; ++i) {
-        bunch[0][i] = ranks[first + i];
-        bunch[1][i] = s[first + i];
-        bunch[2][i] = rows[first + i];
-      }
-      for (int i = 0; i < kBunch; ++i) {
-        sorted.s[bunch[0][i]] = bunch[1][i];
-        sorted.rows[bunch[0][i]] = bunch[2][i];
-      }
-    };
-    if (count < 4) {
-      for (int i = 0; i < count; ++i) place.template operator()<1>(i);
-    } else {
-      for (int i = 0; i < count; i += 4) place.template operator()<4>(std::min(i, count - 4));
-    }
-  }
-
   std::unique_ptr<Word[]> memory_;
   Run held_;
   Run spare_;
   std::int64_t size_ = 0;
   std::int64_t capacity_ = 0;
   std::uint32_t random_ = 1;
+  Ranker<Word> ranker_;
   std::uint32_t excluded_ = kNoPoint;
 
   // The leaves offered since `settle`, and the points in them that wait.
