@@ -8,7 +8,8 @@ on a GPU costs a wait; `check=False` skips it, and a `batch` vector then needs `
 Indices are int64. Distances are differentiable in the points and the queries.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,6 +22,7 @@ from voxnear.torch import _operators
 __all__ = ["hybrid", "knn", "knn_graph", "radius", "radius_graph"]
 
 _Integers = Tensor | Sequence[int]
+_unpack_dual: Callable[[Tensor], Any] = forward_ad.unpack_dual
 
 
 def _tensors(*arrays: _Integers | None) -> list[Tensor | None]:
@@ -36,7 +38,7 @@ def _check_clouds(points: Tensor, queries: Tensor | None) -> None:
     for name, cloud in (("points", points), ("queries", points if queries is None else queries)):
         _check_tensor(cloud, name)
         # PyTorch would silently give an operator of ours a tangent of zero.
-        if not torch.compiler.is_compiling() and forward_ad.unpack_dual(cloud).tangent is not None:
+        if not torch.compiler.is_compiling() and _unpack_dual(cloud).tangent is not None:
             raise NotImplementedError(
                 f"{name} has a forward-mode tangent, but distances have only backward derivatives"
             )
