@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "binding.h"
 #include "core/interrupt.h"
 
@@ -9,7 +12,7 @@ struct SignalScope : detail::InterruptScope {
   SignalScope()
       : InterruptScope([] {
           // Only the main thread handles signals, and only it may take the GIL during an exit.
-          if (gettid() != getpid()) return;
+          if (syscall(SYS_gettid) != getpid()) return;
           const nb::gil_scoped_acquire gil;
           if (PyErr_CheckSignals() != 0) throw nb::python_error();
         }) {}
