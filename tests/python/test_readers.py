@@ -355,6 +355,26 @@ def test_las_whose_writer_was_not_closed_is_refused(tmp_path, name):
         read_points(tmp_path / name)
 
 
+@pytest.mark.parametrize("point_format", [0, 3, 6])
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+def test_las_may_be_empty(tmp_path, name, point_format):
+    laspy = pytest.importorskip("laspy")
+    cloud = laspy.LasData(laspy.LasHeader(point_format=point_format))
+    cloud.write(tmp_path / name, laz_backend=laspy.LazBackend.Lazrs)
+    assert read_points(tmp_path / name).shape == (0, 3)
+
+
+def test_a_stale_offset_to_waveforms_does_not_cut_las(tmp_path):
+    laspy = pytest.importorskip("laspy")
+    path = las(tmp_path / "a.las")
+    expected = read_points(path)
+    laspy.convert(laspy.read(path), file_version="1.3").write(path)
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<Q", content, 227, len(content) - 40)
+    path.write_bytes(content)
+    np.testing.assert_array_equal(read_points(path), expected)
+
+
 def test_padding_may_follow_the_points(write):
     assert len(read_points(write("a.pcd", pcd("binary") + bytes(4000)))) == 5
 

@@ -13,6 +13,8 @@ from voxnear._readers.geometry import Floats, check_holds, check_nothing_left, s
 # Memory follows the points that really decode, whatever the header claims.
 _CHUNK_POINTS = 1 << 20
 _RECORD_HEADER_BYTES = 54
+# The table of chunks, and the offset to it.
+_EMPTY_LAZ_BYTES = 16
 
 
 def _check_records(path: Path, size: int) -> None:
@@ -27,14 +29,16 @@ def _check_records(path: Path, size: int) -> None:
 
 
 def _check_points(path: Path, header: Any, size: int) -> None:
-    later = [header.start_of_first_evlr if header.number_of_evlrs else 0]
-    later.append(header.start_of_waveform_data_packet_record)
-    end = min([size, *filter(None, later)])
+    end = min(size, header.start_of_first_evlr if header.number_of_evlrs else size) or size
     count, start, record = header.point_count, header.offset_to_point_data, header.point_format.size
     if not header.are_points_compressed:
         check_holds(count, "points", (end - start) // record)
     elif count > 0:
         return  # only decoding shows where they end
+    else:
+        start += _EMPTY_LAZ_BYTES
+    # Converters leave this offset stale, so it never counts against the points.
+    end = min(end, header.start_of_waveform_data_packet_record or end)
     with path.open("rb") as file:
         file.seek(start + count * record)
         check_nothing_left(file.read(max(0, end - file.tell())), record, count, "points")
