@@ -52,6 +52,16 @@ def read(tmp_path_factory):
         ",0,1,2\n0,1.5,-2,3\n1,4000.25,5,0.125\n",
         "P1,1.5,-2,3\nP2,4000.25,5,0.125\nMean position,2000,1,1\n",
         "2,,\n1.5,-2,3\n4000.25,5,0.125\n",
+        *(
+            f"P1,1.5,-2,3\nP2,4000.25,5,0.125\n{label},1,1,1\n"
+            for label in ("Sum Total", "Average coordinates", "Mean XYZ", "Total: 2", "Avg.")
+        ),
+        "P1,1.5,-2,3\nMean High Water,4000.25,5,0.125\n",
+        "Bench Mark 1.5 -2 3\nTotal Station 4000.25 5 0.125\nGrand total 1 1 1\n",
+        "# Point cloud x y z\n1.5 -2 3 9 9 9\n4000.25 5 0.125 9 9 9\n",
+        "Number of points: 2\n1.5 -2 3 9\n4000.25 5 0.125 9\n",
+        "Frame 12 of 300\n1.5 -2 3 9\n4000.25 5 0.125 9\n",
+        '"","0","1","2"\n0,1.5,-2,3\n1,4000.25,5,0.125\n',
     ],
 )
 def test_reads_as_the_clean_file_does(read, text):
@@ -68,8 +78,14 @@ def test_a_header_alone_is_no_points(read, text):
     assert read(text).shape == (0, 3)
 
 
-def test_the_rising_x_of_a_raster_is_not_a_row_number(read):
-    assert read("10 7 .5 1\n11 7 .5 1\n12 7 .5 1\n")[:, 0].tolist() == [10, 11, 12]
+@pytest.mark.parametrize("y", ["7", "7.5"])
+def test_the_rising_x_of_a_raster_is_not_a_row_number(read, y):
+    assert read(f"10 {y} .5 1\n11 {y} .5 1\n12 {y} .5 1\n")[:, 0].tolist() == [10, 11, 12]
+
+
+def test_a_last_point_may_be_named_like_a_summary(read):
+    points = read("A,500001,1,1\nB,500003,3,3\nMean High Water,500002.5,2,2\n")
+    assert points[:, 0].tolist() == [500001, 500003, 500002.5]
 
 
 @pytest.mark.parametrize(
@@ -92,9 +108,14 @@ def test_the_rising_x_of_a_raster_is_not_a_row_number(read):
         ("id,x,y,z\n1,1,2,3\n#2,4,5,6\n", "line 3: '#2,4,5,6' may be a comment or a row"),
         ("1,,\n1,2,3\n4,5,6\n", "line 1: '1,,' may be a title or a row"),
         ("0,1,2\n1.5,2.5,3.5\n", "line 1: '0,1,2' may be a row or may number the columns"),
-        ("1001,.5,.5,.5\n1002,.5,.5,.5\n1007,.5,.5,.5\n", "line 1: the first column may be x"),
+        ("0 1 2\n1.5 2.5 3.5\n", "line 1: '0 1 2' may be a row or may number the columns"),
+        ("0,1,2,3\n1.5,2.5,3.5,255\n", "line 1: '0,1,2,3' may be a row or may number the columns"),
+        ("1001,.5,.5,.5\n1002,.6,.5,.5\n1007,.5,.5,.5\n", "line 1: the first column may be x"),
+        ("A,1,2,3\nB,2,2,4\nTotal for site,3,4,7\n", "line 3: .* may sum up the rows above"),
+        ("A,0,0,0\nB,0,0,1\nC,1,2,2\nMean at noon,0.33,0.667,1\n", "line 4: .* may sum up"),
         ("id lon lat h\n7 1.5 2.5 3.5\n", "line 1: 'id lon lat h' does not name"),
         ("# time x y z\n7 1.5 2.5 3.5 99\n", "line 1: .* does not fit rows of 5 values"),
+        ("# label x y z\n7 1.5 2.5 3.5 99\n", "line 1: .* does not fit rows of 5 values"),
         ("ncols 3\nnrows 1\ncellsize 1\n1 2 3\n", "line 1: this is a raster"),
         ("no points here\n", "no line holds"),
         ("1 2 3\n\0\1\2", "binary"),

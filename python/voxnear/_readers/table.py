@@ -16,6 +16,7 @@ from voxnear._readers.geometry import Floats
 from voxnear._readers.lines import Lines, decode, quote
 from voxnear._readers.table_layout import (
     Layout,
+    check_closing_rows,
     check_comments,
     check_preamble,
     named_layout,
@@ -32,7 +33,7 @@ from voxnear._readers.table_lines import (
 )
 
 # pandas heads the columns of a bare array with their numbers, and its index with nothing.
-_NUMBERED_COLUMNS = re.compile(r"\A([,;\t])0(?:\1)1(?:\1)2(?=\1|$)")
+_NUMBERED_COLUMNS = re.compile(r'\A(?:"")?([,;\t])("?)0\2\1\2(?:1)\2\1\2(?:2)\2(?=\1|$)')
 
 
 def _parse_plain(texts: list[str], layout: Layout) -> Floats | None:
@@ -94,4 +95,6 @@ def read_table(path: Path) -> Floats:
     else:
         layout = named_layout(lines, header, rows, separator)
     check_comments(hashed, layout)
-    return _parse_rows(rows, layout)
+    points = _parse_rows(rows, layout)
+    check_closing_rows(rows, points)
+    return points

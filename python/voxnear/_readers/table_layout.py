@@ -4,13 +4,17 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from voxnear._core import FormatError
 from voxnear._readers.cells import is_number
+from voxnear._readers.geometry import Floats
 from voxnear._readers.lines import Lines, quote
 from voxnear._readers.table_lines import (
     COMMENT,
     FILLER,
     SAMPLE_ROWS,
+    SUMMARY,
     all_cells,
     match_axes,
     split_cells,
@@ -18,6 +22,7 @@ from voxnear._readers.table_lines import (
 )
 
 _NOT_AN_AXIS = re.compile(r"id|idx|index|no|nr|number|t|time(stamp)?|frame")
+_NOT_A_COLUMN = re.compile(r"(point)?cloud|points|coord(inate)?s|vertices|the|as|are|.*:")
 
 
 class Layout(NamedTuple):
@@ -39,7 +44,8 @@ def named_layout(lines: list[str], header: int, rows: Lines, separator: str | No
     axes = [columns[0] for columns in found]
     width = len(split_cells(rows.texts[0], separator))
     if COMMENT.match(lines[header]) and width != len(names):
-        if axes != sorted(axes) or (axes[0] > 0 and width > len(names)):
+        shifted = axes[0] > 0 and not _NOT_A_COLUMN.fullmatch(names[axes[0] - 1])
+        if axes != sorted(axes) or (shifted and width > len(names)):
             raise FormatError(
                 f"line {header + 1}: {quote(lines[header])} does not fit rows of {width} values"
             )
@@ -60,7 +66,9 @@ def unnamed_layout(lines: list[str], rows: Lines, separator: str | None) -> Layo
     if above is not None and not COMMENT.match(lines[above]):
         names = split_names(lines[above], separator)
         is_header = len(split_cells(lines[above], separator)) == width
-        in_doubt = width - first > 3 and (separator or _NOT_AN_AXIS.fullmatch(names[0]))
+        is_title = any(map(is_number, names))  # as "Frame 12 of 300" is
+        leads = _NOT_AN_AXIS.fullmatch(names[0]) and not is_title
+        in_doubt = width - first > 3 and (separator or leads)
         if is_header and (any(match_axes(names)) or in_doubt):
             raise FormatError(
                 f"line {above + 1}: {quote(lines[above])} does not name all of x, y and z"
@@ -70,7 +78,7 @@ def unnamed_layout(lines: list[str], rows: Lines, separator: str | None) -> Layo
             f"{rows.place(0)}: the first column may be x or may number the rows;"
             " add a header that names x, y and z"
         )
-    if separator and _may_number_columns(sample):
+    if _may_number_columns(sample):
         raise FormatError(
             f"{rows.place(0)}: {quote(rows.texts[0])} may be a row or may number the columns;"
             " add or write in its place a header that names x, y and z"
@@ -89,13 +97,14 @@ def _may_count_rows(rows: list[list[str]]) -> bool:
     counts = [int(row[0]) for row in rows]
     if counts[0] in (0, 1) and counts == list(range(counts[0], counts[0] + len(counts))):
         return not _all_whole(rows)
-    # The x of a raster rises too, but its y is whole as well.
-    return all(a < b for a, b in pairwise(counts)) and not _all_whole([row[:2] for row in rows])
+    # The x of a raster rises too, but its y is whole as well, or stays the same.
+    is_raster = _all_whole([row[:2] for row in rows]) or len({tuple(row[1:2]) for row in rows}) == 1
+    return all(a < b for a, b in pairwise(counts)) and not is_raster
 
 
 def _may_number_columns(rows: list[list[str]]) -> bool:
     """Whether the first row is 0, 1, 2 and so on, above reals as pandas writes them."""
-    reals = [not _all_whole([[cell]]) for row in rows[1:] for cell in row]
+    reals = [not _all_whole([[cell]]) for row in rows[1:] for cell in row[:3]]
     return rows[0] == [str(column) for column in range(len(rows[0]))] and any(reals) and all(reals)
 
 
@@ -127,3 +136,19 @@ def check_comments(hashed: Lines, layout: Layout) -> None:
                 f"{hashed.place(index)}: {quote(text)} may be a comment or a row;"
                 " remove the #, or put a blank after it"
             )
+
+
+def check_closing_rows(rows: Lines, points: Floats) -> None:
+    """Refuses a row near the end that is named like a summary and holds the sums or means too."""
+    for index in range(len(points) - 1, max(1, len(points) - 1 - SAMPLE_ROWS), -1):
+        if not SUMMARY.match(rows.texts[index]):
+            return
+        with np.errstate(all="ignore"):
+            sums = points[:index].sum(axis=0)
+            for values in (sums, sums / index):
+                rounded = np.array([np.round(values, digits) for digits in range(13)])
+                if np.isclose(rounded, points[index], rtol=1e-12, atol=0).any(axis=0).all():
+                    raise FormatError(
+                        f"{rows.place(index)}: {quote(rows.texts[index])} may be a point or may"
+                        " sum up the rows above it; remove or rename it"
+                    )

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from itertools import islice
+from itertools import islice, takewhile
 
 from voxnear._core import FormatError
 from voxnear._readers.cells import is_number
@@ -17,9 +17,11 @@ SAMPLE_ROWS = 50
 COMMENT = re.compile(r"\s*\"?(#(?!N/A|[A-Z/0]+[!?])|//|%|```)+")
 _TRAILING_COMMENT = re.compile(r"\s(#(?!N/A)|//)[^\"]*$")
 _HASHED = re.compile(r"\s*\"?#[^\s#]")
-_SUMMARY = re.compile(
-    r"[\s,;|\"]*((grand )?totals?|sum|mean|average)\b"
-    r"( (values?|points?|positions?|of .*|\(.*\)))?[\s:\"]*",
+_SUMMARY_WORD = r"((grand |sub-?)?totals?|sums?|means?|averages?|avg)\b"
+SUMMARY = re.compile(
+    rf"[\s,;|\"]*{_SUMMARY_WORD}"
+    rf"( ({_SUMMARY_WORD}|values?|points?|positions?|coord(inate)?s?|xyz|of .*|\(.*\)))?"
+    r"(\s*[:=].*|[\s.\"]*)",
     re.I,
 )
 FILLER = ' \t,;|"\N{NO-BREAK SPACE}'
@@ -144,10 +146,11 @@ def data_rows(lines: list[str], first: int, header: str | None) -> Lines:
 
 def is_summary(line: str, separator: str | None) -> bool:
     """Whether the line is one of totals. A point may be named "Total Station 1"."""
-    if not _SUMMARY.match(line):
+    if not SUMMARY.match(line):
         return False
-    label = next(cell for cell in split_cells(line, separator) if cell)
-    return bool(_SUMMARY.fullmatch(label)) or _count_numbers(line, separator) < 3
+    cells = [cell for cell in split_cells(line, separator) if cell]
+    label = cells[0] if separator else " ".join(takewhile(lambda c: not is_number(c), cells))
+    return bool(SUMMARY.fullmatch(label)) or _count_numbers(line, separator) < 3
 
 
 def hashed_rows(lines: list[str], first: int) -> Lines:
