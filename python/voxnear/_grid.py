@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, overload
 
 from voxnear import _core
-from voxnear._arguments import dtype_name, integer, number
+from voxnear._arguments import dtype_name, number
 from voxnear._call import HOST, Array, Call, Source
 from voxnear._device import CPU, to_device
 from voxnear._grid_arguments import (
     decode_names,
     encode_names,
+    kernel,
     member_index,
+    morphology,
     per_axis,
     per_member,
     wide_rows,
@@ -372,11 +374,11 @@ class GridBatch:
 
     def dilate(self, steps: int = 1, connectivity: int = 26, *, stream: Any = None) -> "GridBatch":
         """Adds each voxel's 6, 18 or 26 neighbours, `steps` times."""
-        return self._derive(stream, self._grid.dilate, *_morphology(steps, connectivity))
+        return self._derive(stream, self._grid.dilate, *morphology(steps, connectivity))
 
     def erode(self, steps: int = 1, connectivity: int = 26, *, stream: Any = None) -> "GridBatch":
         """Drops the voxels that lack one of their 6, 18 or 26 neighbours, `steps` times."""
-        return self._derive(stream, self._grid.erode, *_morphology(steps, connectivity))
+        return self._derive(stream, self._grid.erode, *morphology(steps, connectivity))
 
     def prune(self, keep: Array, *, stream: Any = None) -> "GridBatch":
         """The voxels whose entry in `keep`, one bool for each, is true."""
@@ -402,13 +404,13 @@ class GridBatch:
 
         The relation is `fine = stride * coarse + tap - (kernel_size - 1) // 2`.
         """
-        return self._derive(stream, self._grid.conv_grid, *_kernel(kernel_size, stride))
+        return self._derive(stream, self._grid.conv_grid, *kernel(kernel_size, stride))
 
     def conv_transpose_grid(
         self, kernel_size: PerAxis, stride: PerAxis = 1, *, stream: Any = None
     ) -> "GridBatch":
         """Every fine voxel that this, the coarse grid, reaches by the relation of `conv_grid`."""
-        return self._derive(stream, self._grid.conv_transpose_grid, *_kernel(kernel_size, stride))
+        return self._derive(stream, self._grid.conv_transpose_grid, *kernel(kernel_size, stride))
 
     def kernel_map(
         self,
@@ -424,7 +426,7 @@ class GridBatch:
 
         Taps run with z fastest. With `pairs` the same map comes as `KernelPairs`.
         """
-        relation = _core_of(coarse, "coarse"), *_kernel(kernel_size, stride)
+        relation = _core_of(coarse, "coarse"), *kernel(kernel_size, stride)
         with self._call(stream) as call:
             arrays = self._grid.kernel_map(
                 *relation, bool(pairs), wide_rows(index_dtype), call.stream
@@ -532,11 +534,3 @@ def _place(
         call.device,
         call.stream,
     )
-
-
-def _morphology(steps: int, connectivity: int) -> tuple[int, int]:
-    return integer(steps, "steps"), integer(connectivity, "connectivity", bits=32)
-
-
-def _kernel(kernel_size: PerAxis, stride: PerAxis) -> tuple[list[int], list[int]]:
-    return per_axis(kernel_size, "kernel_size"), per_axis(stride, "stride")

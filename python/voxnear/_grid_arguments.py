@@ -75,3 +75,11 @@ def encode_names(names: Iterable[str]) -> list[bytes]:
 def decode_names(names: Iterable[bytes]) -> list[str]:
     """The inverse of `encode_names`."""
     return [name.decode("utf-8", "surrogateescape") for name in names]
+
+
+def morphology(steps: int, connectivity: int) -> tuple[int, int]:
+    return integer(steps, "steps"), integer(connectivity, "connectivity", bits=32)
+
+
+def kernel(kernel_size: Any, stride: Any) -> tuple[list[int], list[int]]:
+    return per_axis(kernel_size, "kernel_size"), per_axis(stride, "stride")

@@ -153,9 +153,8 @@ class PyTorch(Library):
         return bool(array.is_contiguous() and not array.is_neg() and not array.requires_grad)
 
     def note_write(self, array: Any) -> None:
-        if (
-            not array.is_inference()
-        ):  # autograd then refuses a backward pass that needs the old values
+        # Autograd then refuses a backward pass that needs the old values.
+        if not array.is_inference():
             sys.modules["torch"].autograd.graph.increment_version(array)
 
     def give(self, array: _core.Array) -> Any:

@@ -29,7 +29,8 @@ def _check_records(path: Path, size: int) -> None:
 
 
 def _check_points(path: Path, header: Any, size: int) -> None:
-    end = min(size, header.start_of_first_evlr if header.number_of_evlrs else size) or size
+    later_records = header.start_of_first_evlr if header.number_of_evlrs else 0
+    end = min(size, later_records or size)
     count, start, record = header.point_count, header.offset_to_point_data, header.point_format.size
     if not header.are_points_compressed:
         check_holds(count, "points", (end - start) // record)

@@ -16,7 +16,6 @@ from voxnear._readers.geometry import Floats
 from voxnear._readers.lines import Lines, decode, quote
 from voxnear._readers.table_layout import (
     Layout,
-    check_closing_rows,
     check_comments,
     check_preamble,
     named_layout,
@@ -29,8 +28,8 @@ from voxnear._readers.table_lines import (
     data_rows,
     find_start,
     hashed_rows,
-    is_summary,
 )
+from voxnear._readers.table_summary import check_closing_rows, is_summary
 
 # pandas heads the columns of a bare array with their numbers, and its index with nothing.
 _NUMBERED_COLUMNS = re.compile(r'\A(?:"")?([,;\t])("?)0\2\1\2(?:1)\2\1\2(?:2)\2(?=\1|$)')

@@ -4,17 +4,13 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from voxnear._core import FormatError
 from voxnear._readers.cells import is_number
-from voxnear._readers.geometry import Floats
 from voxnear._readers.lines import Lines, quote
 from voxnear._readers.table_lines import (
     COMMENT,
     FILLER,
     SAMPLE_ROWS,
-    SUMMARY,
     all_cells,
     match_axes,
     split_cells,
@@ -136,19 +132,3 @@ def check_comments(hashed: Lines, layout: Layout) -> None:
                 f"{hashed.place(index)}: {quote(text)} may be a comment or a row;"
                 " remove the #, or put a blank after it"
             )
-
-
-def check_closing_rows(rows: Lines, points: Floats) -> None:
-    """Refuses a row near the end that is named like a summary and holds the sums or means too."""
-    for index in range(len(points) - 1, max(1, len(points) - 1 - SAMPLE_ROWS), -1):
-        if not SUMMARY.match(rows.texts[index]):
-            return
-        with np.errstate(all="ignore"):
-            sums = points[:index].sum(axis=0)
-            for values in (sums, sums / index):
-                rounded = np.array([np.round(values, digits) for digits in range(13)])
-                if np.isclose(rounded, points[index], rtol=1e-12, atol=0).any(axis=0).all():
-                    raise FormatError(
-                        f"{rows.place(index)}: {quote(rows.texts[index])} may be a point or may"
-                        " sum up the rows above it; remove or rename it"
-                    )

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from itertools import islice, takewhile
+from itertools import islice
 
 from voxnear._core import FormatError
 from voxnear._readers.cells import is_number
@@ -17,13 +17,6 @@ SAMPLE_ROWS = 50
 COMMENT = re.compile(r"\s*\"?(#(?!N/A|[A-Z/0]+[!?])|//|%|```)+")
 _TRAILING_COMMENT = re.compile(r"\s(#(?!N/A)|//)[^\"]*$")
 _HASHED = re.compile(r"\s*\"?#[^\s#]")
-_SUMMARY_WORD = r"((grand |sub-?)?totals?|sums?|means?|averages?|avg)\b"
-SUMMARY = re.compile(
-    rf"[\s,;|\"]*{_SUMMARY_WORD}"
-    rf"( ({_SUMMARY_WORD}|values?|points?|positions?|coord(inate)?s?|xyz|of .*|\(.*\)))?"
-    r"(\s*[:=].*|[\s.\"]*)",
-    re.I,
-)
 FILLER = ' \t,;|"\N{NO-BREAK SPACE}'
 _UNIT = re.compile(r"\s*(\(.*?\)|\[.*?\])")
 
@@ -63,13 +56,13 @@ def split_cells(line: str, separator: str | None) -> list[str]:
     return cells
 
 
-def _count_numbers(line: str, separator: str | None) -> int:
+def count_numbers(line: str, separator: str | None) -> int:
     return sum(map(is_number, split_cells(line, separator)))
 
 
 def choose_separator(rows: list[str]) -> str | None:
     """The first separator that gives the most rows three numbers."""
-    return max(_SEPARATORS, key=lambda s: sum(min(_count_numbers(r, s), 3) for r in rows))
+    return max(_SEPARATORS, key=lambda s: sum(min(count_numbers(r, s), 3) for r in rows))
 
 
 def split_names(line: str, separator: str | None) -> list[str]:
@@ -116,7 +109,7 @@ def find_start(lines: list[str]) -> tuple[int | None, int]:
                 header = index
         elif header is not None and not COMMENT.match(lines[header]):
             # Under a header only its units may come before the rows.
-            if not COMMENT.match(line) and any(_count_numbers(line, s) for s in _SEPARATORS):
+            if not COMMENT.match(line) and any(count_numbers(line, s) for s in _SEPARATORS):
                 return header, index
         elif _is_row(line) and not _header_follows(lines, index):
             return header, index
@@ -144,21 +137,12 @@ def data_rows(lines: list[str], first: int, header: str | None) -> Lines:
     return rows
 
 
-def is_summary(line: str, separator: str | None) -> bool:
-    """Whether the line is one of totals. A point may be named "Total Station 1"."""
-    if not SUMMARY.match(line):
-        return False
-    cells = [cell for cell in split_cells(line, separator) if cell]
-    label = cells[0] if separator else " ".join(takewhile(lambda c: not is_number(c), cells))
-    return bool(SUMMARY.fullmatch(label)) or _count_numbers(line, separator) < 3
-
-
 def hashed_rows(lines: list[str], first: int) -> Lines:
     """Comments that would also be rows if a first cell could start with #, as a colour does."""
     found = [
         (line, number)
         for number, line in enumerate(islice(lines, first, None), first + 1)
         if "#" in line and _HASHED.match(line) and COMMENT.match(line)
-        if any(_count_numbers(line, separator) >= 3 for separator in _SEPARATORS)
+        if any(count_numbers(line, separator) >= 3 for separator in _SEPARATORS)
     ]
     return Lines([line for line, _ in found], [number for _, number in found])
