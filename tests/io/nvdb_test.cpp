@@ -8,6 +8,7 @@
 #include <numeric>
 #include <vector>
 
+#include "core/interrupt.h"
 #include "support/resources.h"
 #include "support/targets.h"
 
@@ -86,6 +87,24 @@ TEST_P(NvdbFile, SurvivesEveryAllocationFailure) {
   save(stream());
   expect_survives_every_allocation_failure(
       stream(), [&](const Stream& on) { load_nvdb(path, {device()}, on); });
+}
+
+// An interrupt within a grid is such a failure, and its scope makes the loop go piece by piece.
+TEST_P(NvdbFile, BeginsNoLaterGridAfterOneFails) {
+  if (!device().is_cpu()) GTEST_SKIP() << "grids are encoded and decoded on the host";
+  const GridBatch grid = make_grid();
+  save_nvdb(path, grid);
+  const auto resource = std::make_shared<WatchedResource>();
+  const Stream watched = stream().with_resource(resource);
+  const detail::InterruptScope scope([] {});
+  set_num_threads(1);
+  resource->fail_at(0);
+  EXPECT_THROW(load_nvdb(path, {}, watched), MemoryError);
+  EXPECT_EQ(resource->allocations(), 1);
+  resource->fail_at(0);
+  EXPECT_THROW(save_nvdb(path, grid, {}, {}, watched), MemoryError);
+  EXPECT_EQ(resource->allocations(), 2);
+  set_num_threads(0);
 }
 
 }  // namespace
