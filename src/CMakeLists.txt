@@ -1,13 +1,18 @@
-# <part>/*.cpp          checks and host code, in libvoxnear
-# <part>/kernels/*.cpp  algorithms for every device, compiled once for each back end
-# <part>/gpu/*.cpp      algorithms for groups of 32 lanes, compiled for CUDA and SYCL
-# backend/<device>/**   that device's executor, and the kernels tuned for it alone
-voxnear_glob(host_sources */*.cpp)
-voxnear_glob(every_device_sources */kernels/*.cpp)
-voxnear_glob(gpu_sources */gpu/*.cpp)
-voxnear_glob(cpu_sources backend/cpu/*.cpp backend/cpu/*/*.cpp)
+# A folder's name says what the code is about. The last one may say how its files are built:
+#
+#   kernels/             algorithms for every device, compiled once for each back end
+#   gpu/                 algorithms for warps of 32 lanes, compiled for CUDA and SYCL
+#   cpu/, cuda/, sycl/   code for that device alone
+#   any other            checks and host code, compiled once
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
+set(host_sources ${sources})
+foreach(kind kernels gpu cpu cuda sycl)
+  set(${kind}_sources ${sources})
+  list(FILTER ${kind}_sources INCLUDE REGEX "/${kind}/[^/]+$")
+  list(FILTER host_sources EXCLUDE REGEX "/${kind}/[^/]+$")
+endforeach()
 
-add_library(voxnear SHARED ${host_sources} ${every_device_sources} ${cpu_sources})
+add_library(voxnear SHARED ${host_sources} ${kernels_sources} ${cpu_sources})
 add_library(voxnear::voxnear ALIAS voxnear)
 target_compile_features(voxnear INTERFACE cxx_std_20)
 target_include_directories(voxnear
@@ -22,12 +27,10 @@ endif()
 # Having a run path also keeps a conda Python's own path from choosing another oneTBB for us.
 set_target_properties(voxnear PROPERTIES BUILD_RPATH "$ORIGIN")
 
-voxnear_glob(cuda_sources backend/cuda/*.cu backend/cuda/*/*.cu)
-voxnear_glob(sycl_sources backend/sycl/*.cpp backend/sycl/*/*.cpp)
 set(VOXNEAR_SKIP_KERNELS "" CACHE STRING
     "For a quick edit cycle: a regular expression of files to leave out of CUDA and SYCL")
 if(VOXNEAR_SKIP_KERNELS)
-  foreach(sources every_device_sources gpu_sources cuda_sources sycl_sources)
+  foreach(sources kernels_sources gpu_sources cuda_sources sycl_sources)
     list(FILTER ${sources} EXCLUDE REGEX "/src/.*(${VOXNEAR_SKIP_KERNELS})")
   endforeach()
 endif()
@@ -37,6 +40,6 @@ if(VOXNEAR_HAS_CUDA)
 endif()
 if(VOXNEAR_SYCL_ROOT)
   voxnear_add_sycl(voxnear_sycl ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libvoxnear_sycl.so SHARED
-    SOURCES ${sycl_sources} ${every_device_sources} ${gpu_sources}
+    SOURCES ${sycl_sources} ${kernels_sources} ${gpu_sources}
     INCLUDES ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/backend/sycl)
 endif()

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "core/text.h"
-#include "grid/leaf_table.h"
-#include "grid/members.h"
+#include "grid/table/leaf_table.h"
+#include "grid/table/members.h"
 #include "voxnear/error.h"
 
 namespace voxnear {

@@ -8,9 +8,9 @@
 #include <span>
 
 #include "core/op.h"
-#include "core/splits.h"
-#include "grid/leaf_table.h"
-#include "grid/members.h"
+#include "grid/table/leaf_table.h"
+#include "grid/table/members.h"
+#include "primitives/splits.h"
 
 namespace voxnear::detail {
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "grid/nanovdb_layout.h"
+#include "grid/nanovdb/layout.h"
 #include "voxnear/view.h"
 
 namespace voxnear::detail::nvdb {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/text.h"
-#include "grid/nanovdb_read.h"
+#include "grid/nanovdb/read.h"
 
 namespace voxnear::detail::nvdb {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "core/text.h"
-#include "grid/nanovdb_read.h"
+#include "grid/nanovdb/read.h"
 #include "io/checksum.h"
 #include "io/codec.h"
 

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "core/text.h"
-#include "grid/nanovdb_read.h"
+#include "grid/nanovdb/read.h"
 #include "io/blind_data.h"
 #include "io/checksum.h"
 #include "io/container.h"

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "grid/nanovdb_read.h"
+#include "grid/nanovdb/read.h"
 #include "io/bytes.h"
 #include "voxnear/nvdb.h"
 

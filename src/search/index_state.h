@@ -3,8 +3,8 @@
 #include <array>
 #include <mutex>
 
+#include "search/common/searcher.h"
 #include "search/methods.h"
-#include "search/searcher.h"
 #include "voxnear/neighbor_index.h"
 
 namespace voxnear::detail {

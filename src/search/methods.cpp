@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "search/brute.h"
-#include "search/cell_grid.h"
-#include "search/tree.h"
+#include "search/brute/brute.h"
+#include "search/cells/cell_grid.h"
+#include "search/tree/tree.h"
 
 namespace voxnear::detail {
 

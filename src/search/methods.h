@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "search/searcher.h"
+#include "search/common/searcher.h"
 #include "voxnear/neighbor_index.h"
 
 namespace voxnear::detail {

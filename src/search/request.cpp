@@ -5,7 +5,7 @@
 
 #include "core/checks.h"
 #include "core/text.h"
-#include "search/reach.h"
+#include "search/common/reach.h"
 
 namespace voxnear::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "core/splits.h"
+#include "primitives/splits.h"
 #include "support/resources.h"
 #include "support/targets.h"
 

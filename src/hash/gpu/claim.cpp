@@ -1,7 +1,7 @@
 // Claims on GPUs: four lanes for each key read its bucket together, and then try the entries that
 // are empty or may be its own. docs/hash-map.md compares this with a thread for each key.
 
-#include "hash/claiming.h"
+#include "hash/kernels/claiming.h"
 
 namespace voxnear::detail::hash {
 namespace {

@@ -1,6 +1,6 @@
 // Lookups on GPUs: a thread for each key.
 
-#include "hash/probing.h"
+#include "hash/kernels/probing.h"
 
 namespace voxnear::detail::hash {
 namespace {

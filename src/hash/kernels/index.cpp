@@ -2,7 +2,7 @@
 // threads, but no result does: every contest is settled by the lowest row.
 
 #include "backend/executor.h"
-#include "hash/claiming.h"
+#include "hash/kernels/claiming.h"
 #include "hash/ops.h"
 
 namespace voxnear::detail::hash {

@@ -1,8 +1,8 @@
 // The steps of a table's operations that do not touch its index: flags, slots and rows.
 
 #include "backend/executor.h"
-#include "hash/numbers.h"
 #include "hash/ops.h"
+#include "primitives/kernels/elements.h"
 
 namespace voxnear::detail::hash {
 namespace {

@@ -1,8 +1,0 @@
-#include "core/primitives.h"
-
-namespace voxnear::detail {
-
-constinit decltype(scan_op) scan_op;
-constinit decltype(sort_op) sort_op;
-
-}  // namespace voxnear::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "search/common/exhaustive.h"
+#include "search/gemm/sketch.h"
+
+namespace voxnear::detail::exhaustive {
+
+/// For each query of a run and each strip of its member, the filter's least value in that strip.
+struct StripBounds {
+  [[nodiscard]] VOXNEAR_DEVICE float scale(std::int64_t member) const {
+    return scale_for(spreads[member]);
+  }
+
+  float* values = nullptr;  ///< `[queries, width]`, from the member's first strip on; null for none
+  std::int64_t width = 0;
+  const float* query_sizes = nullptr;
+  const std::int32_t* spreads = nullptr;
+  Rounding rounding = {};
+};
+
+/// Consecutive queries of a pass.
+struct QueryRun {
+  std::int64_t first;
+  std::int64_t size;
+  std::int64_t scratch_bytes;  ///< what is left for candidates
+  StripBounds bounds = {};
+};
+
+/// Does the pass for a run of queries, skipping the strips that its bounds rule out.
+void scan_strips(Context& context, const Cloud& cloud, const AnyView& strips, const Pass& pass,
+                 const QueryRun& run);
+
+}  // namespace voxnear::detail::exhaustive

@@ -1,0 +1,209 @@
+#pragma once
+
+// What a group of lanes does with one query's candidates. Each collector has:
+//
+//   limit()                       no candidate with a larger s matters; the same on all lanes
+//   offer(group, s, row, valid)   one candidate from each lane; s is NaN or anything if not valid
+//   settle(group)                 brings limit() up to date, if it lags
+//
+// Candidates may come in any order.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "backend/executor.h"
+#include "search/common/numbers.h"
+
+namespace voxnear::detail::exhaustive {
+
+/// Later than every row.
+inline constexpr std::int32_t kNoRow = INT32_MAX;
+
+template <class T>
+struct Candidate {
+  T s;
+  std::int32_t row;
+
+  VOXNEAR_DEVICE bool operator<(const Candidate& other) const {
+    return s < other.s || (s == other.s && row < other.row);
+  }
+
+  [[nodiscard]] VOXNEAR_DEVICE Candidate of_lane(const Group& group, int lane) const {
+    return {group.shuffle(s, lane), group.shuffle(row, lane)};
+  }
+};
+
+/// The k <= 32 best candidates, in order, one in each lane's registers.
+template <class T>
+class LaneList {
+ public:
+  VOXNEAR_DEVICE LaneList(int k, T limit) : k_(k), mine_{limit, kNoRow}, worst_(mine_) {}
+
+  [[nodiscard]] VOXNEAR_DEVICE T limit() const { return worst_.s; }
+
+  [[nodiscard]] VOXNEAR_DEVICE Candidate<T> worst() const { return worst_; }
+
+  /// The candidate whose rank is this lane; its row is `kNoRow` if there is none.
+  [[nodiscard]] VOXNEAR_DEVICE Candidate<T> mine() const { return mine_; }
+
+  VOXNEAR_DEVICE void offer(const Group& group, T s, std::int32_t row, bool valid) {
+    const Candidate<T> offered{s, row};
+    std::uint32_t waiting = group.ballot(valid && offered < worst_);
+    while (waiting != 0) {
+      const Candidate<T> next = offered.of_lane(group, lowest_bit(waiting));
+      const Candidate<T> below{group.shuffle_up(mine_.s, 1), group.shuffle_up(mine_.row, 1)};
+      if (next < mine_) mine_ = group.lane() > 0 && next < below ? below : next;
+      worst_ = mine_.of_lane(group, k_ - 1);
+      waiting &= (waiting - 1) & group.ballot(offered < worst_);
+    }
+  }
+
+  VOXNEAR_DEVICE void settle(const Group& /*group*/) {}
+
+  /// Writes row q of the output, and of `counts` unless that is null.
+  VOXNEAR_DEVICE void write(const Group& group, const NeighborOutput& output, std::int64_t q,
+                            std::int64_t* counts) const {
+    const bool found = group.lane() < k_ && mine_.row != kNoRow;
+    const int count = popcount(group.ballot(found));
+    if (counts != nullptr && group.lane() == 0) counts[q] = count;
+    if (group.lane() >= k_) return;
+    put_neighbor(output, q * k_ + group.lane(), found ? mine_.row : -1,
+                 found ? mine_.s : Real<T>::kInfinity);
+  }
+
+ private:
+  int k_;
+  Candidate<T> mine_;
+  Candidate<T> worst_;
+};
+
+/// Candidates in memory that one group owns.
+template <class T>
+struct CandidateRun {
+  T* s;
+  std::int32_t* rows;
+  std::int64_t size = 0;
+
+  [[nodiscard]] VOXNEAR_DEVICE Candidate<T> at(std::int64_t i) const { return {s[i], rows[i]}; }
+
+  VOXNEAR_DEVICE void put(std::int64_t i, Candidate<T> candidate) const {
+    s[i] = candidate.s;
+    rows[i] = candidate.row;
+  }
+
+  VOXNEAR_DEVICE void append(const Group& group, Candidate<T> candidate, bool wanted) {
+    const std::uint32_t votes = group.ballot(wanted);
+    if (wanted) put(size + popcount(votes & ((1U << group.lane()) - 1)), candidate);
+    size += popcount(votes);
+  }
+
+  /// A bitonic network whose exchanges all point upwards, so that entries past the end, which stand
+  /// for infinity, never move and any size works.
+  VOXNEAR_DEVICE void sort(const Group& group) const {
+    const auto count = static_cast<std::uint32_t>(size);
+    group.sync();
+    for (std::uint32_t half = 1; half < count; half *= 2) {
+      for (std::uint32_t gap = half; gap > 0; gap /= 2) {
+        const std::uint32_t partner = gap == half ? 2 * half - 1 : gap;
+        for (std::uint32_t pair = group.lane();; pair += Group::kLanes) {
+          const std::uint32_t low = 2 * pair - (pair & (gap - 1));
+          if (low >= count) break;
+          const std::uint32_t high = low ^ partner;
+          if (high >= count) continue;
+          const Candidate<T> a = at(low);
+          const Candidate<T> b = at(high);
+          if (b < a) {
+            put(low, b);
+            put(high, a);
+          }
+        }
+        group.sync();
+      }
+    }
+  }
+};
+
+/// The k best candidates for any k. They pile up in memory, and are sorted and cut to k whenever
+/// it is full, so a sort is paid for by at least `capacity - k` new candidates.
+template <class T>
+class Pile {
+ public:
+  /// A sort costs the same up to the next power of two. A pile that holds all points sorts once.
+  static std::int64_t capacity_for(std::int64_t k, std::int64_t points) {
+    const auto roomy = std::bit_ceil(static_cast<std::uint64_t>(k + k / 2 + Group::kLanes));
+    return std::min<std::int64_t>(roomy, points + Group::kLanes);
+  }
+
+  /// The run has room for `capacity` candidates, at least a group's lanes more than k.
+  VOXNEAR_DEVICE Pile(CandidateRun<T> run, std::int64_t capacity, std::int64_t k, T limit)
+      : run_(run), capacity_(capacity), k_(k), worst_{limit, kNoRow} {}
+
+  [[nodiscard]] VOXNEAR_DEVICE T limit() const { return worst_.s; }
+
+  [[nodiscard]] VOXNEAR_DEVICE Candidate<T> worst() const { return worst_; }
+
+  /// In order after `settle`.
+  [[nodiscard]] VOXNEAR_DEVICE const CandidateRun<T>& run() const { return run_; }
+
+  VOXNEAR_DEVICE void offer(const Group& group, T s, std::int32_t row, bool valid) {
+    if (run_.size + Group::kLanes > capacity_) settle(group);
+    const Candidate<T> offered{s, row};
+    run_.append(group, offered, valid && offered < worst_);
+  }
+
+  VOXNEAR_DEVICE void settle(const Group& group) {
+    if (run_.size == settled_) return;
+    run_.sort(group);
+    if (run_.size >= k_) {
+      run_.size = k_;
+      worst_ = run_.at(k_ - 1);
+    }
+    settled_ = run_.size;
+  }
+
+  /// Writes row q of an output with `width` columns, and of `counts` unless that is null.
+  VOXNEAR_DEVICE void write(const Group& group, const NeighborOutput& output, std::int64_t q,
+                            std::int64_t width, std::int64_t* counts) {
+    settle(group);
+    if (counts != nullptr && group.lane() == 0) counts[q] = run_.size;
+    for (std::int64_t rank = group.lane(); rank < width; rank += Group::kLanes) {
+      const auto entry = rank < run_.size ? run_.at(rank) : Candidate<T>{Real<T>::kInfinity, -1};
+      put_neighbor(output, q * width + rank, entry.row, entry.s);
+    }
+  }
+
+ private:
+  CandidateRun<T> run_;
+  std::int64_t capacity_;
+  std::int64_t k_;
+  std::int64_t settled_ = 0;
+  Candidate<T> worst_;
+};
+
+/// All candidates within a fixed limit: counted, and listed too if the run has memory.
+template <class T>
+class Tally {
+ public:
+  VOXNEAR_DEVICE Tally(CandidateRun<T> run, T limit) : run_(run), limit_(limit) {}
+
+  [[nodiscard]] VOXNEAR_DEVICE T limit() const { return limit_; }
+  [[nodiscard]] VOXNEAR_DEVICE const CandidateRun<T>& run() const { return run_; }
+
+  VOXNEAR_DEVICE void offer(const Group& group, T s, std::int32_t row, bool valid) {
+    const bool inside = valid && s <= limit_;
+    if (run_.rows != nullptr) {
+      run_.append(group, {s, row}, inside);
+    } else {
+      run_.size += popcount(group.ballot(inside));
+    }
+  }
+
+  VOXNEAR_DEVICE void settle(const Group& /*group*/) {}
+
+ private:
+  CandidateRun<T> run_;
+  T limit_;
+};
+
+}  // namespace voxnear::detail::exhaustive

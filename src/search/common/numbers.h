@@ -1,0 +1,61 @@
+#pragma once
+
+// Facts about the two types of coordinates, and the writing of one neighbour. For kernel files.
+
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "backend/executor.h"
+#include "search/common/searcher.h"
+
+namespace voxnear::detail {
+
+template <class T>
+struct Real {
+  /// Numbers that are not negative run in the order of their bits.
+  using Bits = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+
+  static constexpr T kInfinity = std::numeric_limits<T>::infinity();
+  static constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
+  static constexpr T kSmallestNormal = std::numeric_limits<T>::min();
+
+  /// The number `steps` places after `x`. Neither may be negative.
+  static VOXNEAR_DEVICE T step(T x, int steps) { return bit_cast<T>(bit_cast<Bits>(x) + steps); }
+
+  static VOXNEAR_DEVICE bool is_finite(T x) { return absolute(x) < kInfinity; }
+};
+
+template <class T>
+VOXNEAR_DEVICE bool row_is_finite(const T* row, std::int64_t dimension) {
+  bool finite = true;
+  for (std::int64_t axis = 0; axis < dimension; ++axis) finite &= Real<T>::is_finite(row[axis]);
+  return finite;
+}
+
+/// The largest s whose reported distance is at most `radius`, which is not negative.
+template <class T>
+VOXNEAR_DEVICE T largest_s_within(T radius, Metric metric) {
+  if (metric != Metric::l2 || radius == Real<T>::kInfinity) return absolute(radius);
+  // The rounded square is within two steps of the answer.
+  T s = radius * radius;
+  while (square_root(s) > radius) s = Real<T>::step(s, -1);
+  while (square_root(Real<T>::step(s, 1)) <= radius) s = Real<T>::step(s, 1);
+  return s;
+}
+
+/// Writes entry `at` of the output. A missing neighbour is row -1 with an infinite s.
+template <class T>
+VOXNEAR_DEVICE void put_neighbor(const NeighborOutput& output, std::int64_t at, std::int32_t row,
+                                 T s) {
+  if (output.wide_indices) {
+    static_cast<std::int64_t*>(output.indices)[at] = row;
+  } else {
+    static_cast<std::int32_t*>(output.indices)[at] = row;
+  }
+  if (output.distances != nullptr) {
+    static_cast<T*>(output.distances)[at] = output.take_root ? square_root(s) : s;
+  }
+}
+
+}  // namespace voxnear::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+// The first half of the gemm method on a GPU: a lower bound for each query and strip of points.
+
+#include <cstdint>
+
+#include "search/brute/gpu/strip_scan.h"
+#include "search/gemm/sketch.h"
+
+namespace voxnear::detail::exhaustive {
+
+/// One filter's work for a run of queries.
+struct FilterTask {
+  /// The strips of one query's member, and where their bounds go.
+  struct Row {
+    VOXNEAR_DEVICE void put(std::int32_t strip, float bound) const {
+      if (strip >= begin && strip < end) bounds[strip - begin] = bound;
+    }
+
+    float* bounds;
+    std::int32_t begin;
+    std::int32_t end;
+  };
+
+  /// The row of query `first + i`. Past the run it takes no bounds.
+  [[nodiscard]] VOXNEAR_DEVICE Row row(std::int64_t i) const {
+    if (i >= size) return {nullptr, 0, 0};
+    const std::int64_t member = query_splits.member_of(first + i);
+    return {bounds + i * width, static_cast<std::int32_t>(cloud_splits.begin(member) / kStrip),
+            static_cast<std::int32_t>(strips_for(cloud_splits.end(member)))};
+  }
+
+  const void* points;
+  const float* point_sizes;
+  const void* queries;
+  std::int64_t dimension;
+  SplitsView cloud_splits;
+  SplitsView query_splits;
+  std::int64_t first;
+  std::int64_t size;
+  float* bounds;
+  std::int64_t width;
+};
+
+/// A way to sketch rows and to multiply the sketches.
+struct Filter {
+  Rounding rounding;
+  /// The sketches of queries hold -2 z for L2, so that the product needs no scaling.
+  Sketches (*sketch)(Context&, const SketchInput&, bool queries);
+  void (*bound)(Context&, const FilterTask&, Metric);
+};
+
+/// Float32 in registers, for every metric and GPU.
+Filter tile_filter();
+
+/// Float16 on matrix units, for L2, in the back ends that have them.
+extern Op<Filter(Context&)> tensor_filter_op;
+
+}  // namespace voxnear::detail::exhaustive

@@ -1,0 +1,187 @@
+#pragma once
+
+// The gemm method's rounded copy of the points, and the proof that filtering by it loses nothing.
+// For kernel files.
+//
+// A point x has the image y = clamp(scale * (x - centre)), with one centre and one power of two for
+// each member, and the sketch z: y rounded to float32 or float16. Clamping never lengthens a
+// difference, so any centre and scale are correct, and good ones only make the filter sharp. Below,
+// |.| is the metric's norm and q is the query.
+//
+//  1. A pair whose computed s is at most a limit is, in truth, no more than a rounding further
+//     apart. Call that distance, times the scale, R. So |y_q - y_p| <= R, and |y_p| <= |y_q| + R.
+//  2. Each coordinate of z is within `unit` |y| + `floor` of y. By the triangle inequality,
+//     |z_q - z_p| <= W = R + unit (2 |y_q| + R) + 2 floor d.
+//  3. For L1 and Linf the filter computes |z_q - z_p| itself, within a relative g = (d + 8) `step`.
+//     For L2 it computes F = |z_p|^2 - 2 z_q . z_p, which is |z_q - z_p|^2 - |z_q|^2. As
+//     |z_p| <= |z_q| + W, the terms of F sum in magnitude to at most 3 (|z_q| + W)^2, so F is
+//     within g times that, and |z_p|^2 and |z_q|^2 are each within g of themselves.
+//
+// `Cutoff` evaluates this with room to spare for its own rounding. A pair that the filter puts
+// above the cutoff cannot be within the limit.
+
+#include <cstdint>
+
+#include "search/common/exhaustive.h"
+
+namespace voxnear::detail::exhaustive {
+
+/// The errors of one filter's numbers.
+struct Rounding {
+  float unit;   ///< of a sketch's coordinate, relative, with the subtraction of the centre
+  float floor;  ///< the same, absolute, even if subnormal numbers are flushed to zero
+  float step;   ///< of one addition in the filter, relative
+};
+
+inline constexpr Rounding kFloatRounding{0x1p-22F, 0x1p-50F, 0x1p-24F};
+
+/// Twice this still fits in float16.
+inline constexpr float kLargestImage = 0x1p14F;
+
+/// Where each member's points lie, judged from a sample.
+struct Frames {
+  AnyArray centres;  ///< `[B, d]` of the cloud's type: medians, which outliers leave alone
+  Array<std::int32_t> spreads;  ///< `[B]`: the bits of the widest range on any axis, as a float
+};
+
+Frames measure_frames(Context& context, const Cloud& cloud);
+
+/// The power of two that takes a spread to about 2^7, in the middle of float16's range. It stays
+/// within 2^60, so that a difference which overflows has an image that is clamped anyway.
+VOXNEAR_DEVICE inline float scale_for(std::int32_t spread_bits) {
+  constexpr int kBias = 127;
+  const int exponent = spread_bits == 0 ? 0 : kBias + 7 - (spread_bits >> 23);
+  return bit_cast<float>((kBias + minimum(maximum(exponent, -60), 60)) << 23);
+}
+
+/// One coordinate of y. It is finite whatever x is.
+template <class T>
+VOXNEAR_DEVICE float image_of(T x, T centre, float scale) {
+  const auto y = static_cast<float>((x - centre) * scale);
+  return y > kLargestImage ? kLargestImage : (y > -kLargestImage ? y : -kLargestImage);
+}
+
+/// Adds a coordinate to a sketch's size: |z|^2 for L2, else |z|.
+VOXNEAR_DEVICE inline float grow_size(Metric metric, float size, float z) {
+  if (metric == Metric::l2) return size + z * z;
+  return metric == Metric::l1 ? size + absolute(z) : maximum(size, absolute(z));
+}
+
+/// Turns one query's limit on s into a limit on the filter's values.
+class Cutoff {
+ public:
+  Cutoff() = default;
+
+  VOXNEAR_DEVICE Cutoff(Rounding rounding, Metric metric, std::int64_t dimension, float scale,
+                        float query_size)
+      : squared_(metric == Metric::l2),
+        terms_(static_cast<float>(dimension + 8)),
+        scale_(scale),
+        size_(query_size),
+        length_(squared_ ? square_root(query_size) : query_size),
+        slip_(terms_ * rounding.step),
+        stretch_(1 + rounding.unit + terms_ * 0x1p-22F),
+        margin_(2.1F * rounding.unit * length_ + 3 * rounding.floor * terms_) {}
+
+  template <class T>
+  VOXNEAR_DEVICE float operator()(T limit) const {
+    if (limit < 0) return -Real<float>::kInfinity;
+    // Each term of s may have underflowed.
+    const T padded = limit + terms_ * Real<T>::kSmallestNormal;
+    const auto reach = static_cast<float>((squared_ ? square_root(padded) : padded) * scale_);
+    const float apart = reach * stretch_ + margin_;
+    if (!squared_) return apart * (1 + 2 * slip_);
+    return apart * apart - size_ + 6 * slip_ * (length_ + apart) * (length_ + apart);
+  }
+
+ private:
+  bool squared_ = false;
+  float terms_ = 0;
+  float scale_ = 0;
+  float size_ = 0;
+  float length_ = 0;
+  float slip_ = 0;     // g
+  float stretch_ = 0;  // of R, by steps 1 and 2
+  float margin_ = 0;   // the rest of W
+};
+
+/// Rows to sketch: a cloud's points, or a run of queries.
+struct SketchInput {
+  const AnyView& points;
+  SplitsView splits;
+  std::int64_t first;
+  std::int64_t rows;
+  const Frames& frames;
+  Metric metric;
+};
+
+/// Float32 sketches as `[strips, d, kStrip]`, multiplied by a power of two.
+struct StripLayout {
+  /// Stores one coordinate, and returns it as it was rounded.
+  [[nodiscard]] VOXNEAR_DEVICE float put(std::int64_t row, std::int64_t axis, float y) const {
+    values[(row / kStrip * axes + axis) * kStrip + row % kStrip] = factor * y;
+    return y;
+  }
+
+  float* values;
+  std::int64_t axes;  ///< d, or more in a layout that pads with zeros
+  float factor;
+};
+
+template <class T, class Layout>
+void write_typed_sketches(Context& context, const SketchInput& input, Layout layout,
+                          const Array<float>& sizes) {
+  const T* points = input.points.data_as<T>();
+  const T* centres = input.frames.centres.data_as<T>();
+  const std::int32_t* spreads = input.frames.spreads.data();
+  const std::int64_t dimension = input.points.shape()[1];
+  const SplitsView splits = input.splits;
+  const std::int64_t first = input.first;
+  const std::int64_t rows = input.rows;
+  const Metric metric = input.metric;
+  float* size_of_row = sizes.data();
+  Executor(context).for_each_group(
+      "sketch", sizes.size(), [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
+        const std::int64_t row = first + minimum(i, rows - 1);
+        const std::int64_t member = splits.member_of(row);
+        const T* point = points + row * dimension;
+        const T* centre = centres + member * dimension;
+        const float scale = scale_for(spreads[member]);
+        float size = 0;
+        for (std::int64_t axis = group.lane(); axis < layout.axes; axis += Group::kLanes) {
+          const float y = axis < dimension ? image_of(point[axis], centre[axis], scale) : 0;
+          size = grow_size(metric, size, layout.put(i, axis, y));
+        }
+        for (int mask = Group::kLanes / 2; mask > 0; mask /= 2) {
+          const float other = group.shuffle_xor(size, mask);
+          size = metric == Metric::linf ? maximum(size, other) : size + other;
+        }
+        if (group.lane() == 0) size_of_row[i] = size;
+      });
+}
+
+/// Writes one sketch for each entry of `sizes`. Those past the input repeat its last row.
+template <class Layout>
+void write_sketches(Context& context, const SketchInput& input, Layout layout,
+                    const Array<float>& sizes) {
+  if (input.points.dtype() == DType::float32) {
+    write_typed_sketches<float>(context, input, layout, sizes);
+  } else {
+    write_typed_sketches<double>(context, input, layout, sizes);
+  }
+}
+
+struct Sketches {
+  AnyArray values;
+  Array<float> sizes;
+};
+
+/// Sketches in `StripLayout`, for a number of rows rounded up to `multiple`.
+Sketches sketch_in_strips(Context& context, const SketchInput& input, std::int64_t multiple,
+                          float factor);
+
+VOXNEAR_HOST_DEVICE constexpr std::int64_t round_up_to(std::int64_t count, std::int64_t multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+}  // namespace voxnear::detail::exhaustive

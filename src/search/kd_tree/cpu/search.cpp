@@ -1,0 +1,169 @@
+// Searches of the k-d tree: depth first, nearest box first, one query at a time.
+
+#include <algorithm>
+#include <bit>
+
+#include "search/brute/brute.h"
+#include "search/common/cpu/collector.h"
+#include "search/kd_tree/cpu/layout.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "search/kd_tree/cpu/search.cpp"
+#include "search/common/cpu/targets.h"
+// The targets must be chosen before these.
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "search/common/cpu/distance-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace voxnear::detail::exhaustive::HWY_NAMESPACE {
+namespace {
+
+template <Metric kMetric, class T>
+class Walk {
+ public:
+  Walk(const KdTree<T>& tree, std::int64_t member)
+      : tree_(tree),
+        member_(tree.members[member]),
+        levels_(member_),
+        dimension_(tree.strips.shape()[1]) {}
+
+  void search(Collector<T>& collector) const {
+    if (levels_.nodes[0] > 0 && collector.limit_from(0) >= 0) visit(levels_.root, 0, 0, collector);
+  }
+
+  /// The strip that the nearest boxes lead to.
+  [[nodiscard]] std::int64_t home_of(const T* query) const {
+    std::int64_t node = 0;
+    for (int level = levels_.root - 1; level >= 0; --level) {
+      HWY_ALIGN T s[kStrip];
+      node = node * kStrip + nearest_lane(s, measure_children(query, level, node, s));
+    }
+    return member_.begin / kStrip + node;
+  }
+
+ private:
+  /// Writes s to the boxes on `level` below `parent`, and returns the lanes that have one.
+  std::uint32_t measure_children(const T* query, int level, std::int64_t parent, T* s) const {
+    const std::int64_t at = (levels_.first_group[level] + parent) * kStrip * dimension_;
+    strip_separations<kMetric>(query, BoxStrip<T>{tree_.lows.data() + at, tree_.highs.data() + at},
+                               dimension_, s);
+    return lanes_between(parent * kStrip, 0, levels_.nodes[level]);
+  }
+
+  static int nearest_lane(const T* s, std::uint32_t lanes) {
+    int nearest = lowest_bit(lanes);
+    for (T least = s[nearest]; lanes != 0; lanes &= lanes - 1) {
+      const int lane = lowest_bit(lanes);
+      nearest = s[lane] < least ? lane : nearest;
+      least = std::min(least, s[lane]);
+    }
+    return nearest;
+  }
+
+  void visit(int level, std::int64_t node, std::int64_t lowest_row, Collector<T>& collector) const {
+    HWY_ALIGN T s[kStrip];
+    if (level == 0) {
+      const std::int64_t first = (member_.begin / kStrip + node) * kStrip;
+      strip_separations<kMetric>(collector.query(),
+                                 PointStrip<T>{tree_.strips.data() + first * dimension_},
+                                 dimension_, s);
+      const std::uint32_t inside = lanes_within(s, collector.limit_from(lowest_row)) &
+                                   lanes_between(first, member_.begin, member_.end);
+      if (inside != 0) collector.offer(tree_.rows.data() + first, s, inside);
+      return;
+    }
+    const std::int32_t* lowest_rows =
+        tree_.lowest_rows.data() + (levels_.first_group[level - 1] + node) * kStrip;
+    std::uint32_t left = measure_children(collector.query(), level - 1, node, s);
+    // The nearest few children settle the limit. Ranking the others costs more than it saves.
+    constexpr int kRanked = 3;
+    for (int turn = 0; left != 0; ++turn) {
+      if (turn <= kRanked) left &= lanes_within(s, collector.limit_from(lowest_row));
+      if (left == 0) return;
+      const int lane = turn < kRanked ? nearest_lane(s, left) : lowest_bit(left);
+      left &= ~(1U << lane);
+      if (s[lane] > collector.limit_from(lowest_rows[lane])) continue;
+      visit(level - 1, node * kStrip + lane, lowest_rows[lane], collector);
+    }
+  }
+
+  const KdTree<T>& tree_;
+  KdMember member_;
+  KdLevels levels_;
+  std::int64_t dimension_;
+};
+
+template <Metric kMetric, class T>
+void search_tile(const KdTree<T>& tree, const QueryTile<T>& tile) {
+  const Walk<kMetric, T> walk(tree, tile.member);
+  for (Collector<T>& collector : tile.collectors) walk.search(collector);
+}
+
+/// Queries that run in the order of their home strips find their boxes and points in the cache.
+template <class T>
+Array<std::uint32_t> order_queries(Context& context, const KdTree<T>& tree,
+                                   const Queries& queries) {
+  constexpr std::int64_t kQueriesPerTask = 512;
+  const std::int64_t rows = queries.points.rows();
+  if (rows <= kQueriesPerTask) return {};
+  auto homes = context.allocate<std::uint32_t>(rows);
+  auto order = context.allocate<std::uint32_t>(rows);
+  const T* points = queries.points.data_as<T>();
+  parallel_ranges(rows, kQueriesPerTask, [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
+    for (std::int64_t q = begin; q < end; ++q) {
+      const Walk<Metric::l2, T> walk(tree, queries.splits.member_of(q));
+      homes.data()[q] = walk.home_of(points + q * tree.strips.shape()[1]);
+      order.data()[q] = q;
+    }
+  });
+  // Members may share a strip, but the sort is stable, so they stay apart.
+  const auto strips = static_cast<std::uint64_t>(tree.strips.rows());
+  Executor(context).sort_pairs(homes, order, static_cast<int>(std::bit_width(strips)));
+  return order;
+}
+
+template <class T>
+class KdSearcher final : public ExhaustiveSearcher {
+ public:
+  KdSearcher(Context& context, const Cloud& cloud)
+      : cloud_(cloud), tree_(build_kd_tree<T>(context, cloud)) {}
+
+ private:
+  void run(Context& context, const Pass& pass) const override {
+    constexpr std::int64_t kTileQueries = 16;  // to share the cost of finding the member
+    const auto search = cloud_.metric == Metric::l2   ? search_tile<Metric::l2, T>
+                        : cloud_.metric == Metric::l1 ? search_tile<Metric::l1, T>
+                                                      : search_tile<Metric::linf, T>;
+    const Array<std::uint32_t> order = order_queries(context, tree_, pass.queries);
+    for_each_query_tile<T>(
+        cloud_, pass, kTileQueries, [&](const auto& tile) { search(tree_, tile); }, order.data());
+  }
+
+  const Cloud& cloud_;
+  KdTree<T> tree_;
+};
+
+}  // namespace
+
+SearcherPointer build_kd_searcher(Context& context, const Cloud& cloud) {
+  if (cloud.points.dtype() == DType::float32)
+    return std::make_shared<KdSearcher<float>>(context, cloud);
+  return std::make_shared<KdSearcher<double>>(context, cloud);
+}
+
+}  // namespace voxnear::detail::exhaustive::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxnear::detail::exhaustive {
+
+HWY_EXPORT(build_kd_searcher);
+
+const Implements kd_registration(build_kd_tree_op, [](Context& context, const Cloud& cloud) {
+  return HWY_DYNAMIC_DISPATCH(build_kd_searcher)(context, cloud);
+});
+
+}  // namespace voxnear::detail::exhaustive
+#endif

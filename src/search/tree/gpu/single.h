@@ -1,0 +1,54 @@
+#pragma once
+
+// One query with a whole group to itself, and one point of a leaf in each lane. It does not care
+// how far it is from other queries.
+
+#include <cstdint>
+
+#include "search/common/gpu/query_groups.h"
+#include "search/tree/gpu/walks.h"
+
+namespace voxnear::detail::tree {
+
+template <class T>
+class Single : public QueryWalk<T, Search<T>> {
+  using Base = QueryWalk<T, Search<T>>;
+  using Base::query_, Base::search_, Base::span_;
+
+ public:
+  using Base::Base;
+
+  template <class Collector>
+  VOXNEAR_DEVICE void collect_nearest(const Group& group, Collector& collector) const {
+    if (!query_.searches) return;
+    NearestFirst<T> walk(search_, span_, {query_.point, query_.point});
+    for (;;) {
+      const int leaf = walk.next(group, collector.worst().s, collector.worst().row,
+                                 [](const Node<T>&, int, int) { return true; });
+      if (leaf < 0) return;
+      offer(group, leaf, collector);
+    }
+  }
+
+  VOXNEAR_DEVICE void collect_within(const Group& group, Tally<T>& tally) const {
+    if (!query_.searches) return;
+    walk_within(
+        group, search_, span_, {query_.point, query_.point}, query_.limit,
+        [](const Node<T>&, int) { return true; }, [&](int leaf) { offer(group, leaf, tally); });
+  }
+
+ private:
+  template <class Collector>
+  VOXNEAR_DEVICE void offer(const Group& group, int item, Collector& collector) const {
+    const Leaf<T>& leaf = search_.leaves[item];
+    const int lane = group.lane();
+    const T s = separation_of(search_.metric, query_.point.axis[0] - leaf.axis[0][lane],
+                              query_.point.axis[1] - leaf.axis[1][lane],
+                              query_.point.axis[2] - leaf.axis[2][lane]);
+    const std::uint32_t row = leaf.row[lane];
+    collector.offer(group, s, static_cast<std::int32_t>(row),
+                    span_.holds(item * kWidth + lane) && row != query_.excluded);
+  }
+};
+
+}  // namespace voxnear::detail::tree

@@ -1,0 +1,181 @@
+#pragma once
+
+// Two ways for a group of lanes to walk a tree. In both, lane i judges child i of the current node,
+// and lane l remembers which children are left at level l, so neither needs a stack in memory.
+
+#include <cstdint>
+
+#include "backend/executor.h"
+#include "search/common/distance.h"
+#include "search/tree/layout.h"
+
+namespace voxnear::detail::tree {
+
+static_assert(kWidth == Group::kLanes);
+
+/// s from the differences along each axis. It is NaN if they all are.
+template <Metric kMetric, class T>
+VOXNEAR_DEVICE T separation_of(T x, T y, T z) {
+  const T first = kMetric == Metric::l2 ? x * x : absolute(x);
+  return accumulate<kMetric>(accumulate<kMetric>(first, y), z);
+}
+
+/// The metric is a branch that all lanes take alike, which spares compiling each kernel three
+/// times.
+template <class T>
+VOXNEAR_DEVICE T separation_of(Metric metric, T x, T y, T z) {
+  if (metric == Metric::l2) return separation_of<Metric::l2>(x, y, z);
+  if (metric == Metric::l1) return separation_of<Metric::l1>(x, y, z);
+  return separation_of<Metric::linf>(x, y, z);
+}
+
+/// No pair of points from the two boxes has a lower s, as computed.
+template <class T>
+VOXNEAR_DEVICE T gap_between(Metric metric, const Box<T>& a, const Box<T>& b) {
+  T along[kAxes];
+  VOXNEAR_UNROLL
+  for (int axis = 0; axis < kAxes; ++axis) {
+    along[axis] = maximum(maximum(a.low.axis[axis] - b.high.axis[axis], T{0}),
+                          b.low.axis[axis] - a.high.axis[axis]);
+  }
+  return separation_of(metric, along[0], along[1], along[2]);
+}
+
+template <class T>
+VOXNEAR_DEVICE Point<T> center_of(const Box<T>& box) {
+  Point<T> center;
+  VOXNEAR_UNROLL
+  for (int axis = 0; axis < kAxes; ++axis) {
+    center.axis[axis] =
+        fused_multiply_add(T{0.5}, box.low.axis[axis], T{0.5} * box.high.axis[axis]);
+  }
+  return center;
+}
+
+/// Where a walk is: a node, and those of its children and its ancestors' that are left.
+class Trail {
+ public:
+  VOXNEAR_DEVICE Trail(const Levels& levels, Span span)
+      : level(levels.count - 1), left(span.slots(level, 0)), span_(span) {}
+
+  /// Enters a child of this node.
+  VOXNEAR_DEVICE void descend(const Group& group, int slot) {
+    if (group.lane() == level) saved_ = left;
+    --level;
+    item = item * kWidth + slot;
+    left = span_.slots(level, item);
+  }
+
+  /// Goes back to the nearest ancestor that has children left, if there is one.
+  VOXNEAR_DEVICE bool ascend(const Group& group) {
+    const std::uint32_t open = group.ballot(group.lane() > level && saved_ != 0);
+    if (open == 0) return false;
+    const int above = lowest_bit(open);
+    item >>= kWidthBits * (above - level);
+    level = above;
+    left = group.shuffle(saved_, above);
+    return true;
+  }
+
+  int level;
+  int item = 0;
+  std::uint32_t left;
+
+ private:
+  Span span_;
+  std::uint32_t saved_ = 0;
+};
+
+/// Calls `visit(leaf)` for the leaves within `limit` of a region, passing over each child, with all
+/// below it, for which `wanted(node, slot)` is false.
+template <class T, class Wanted, class Visit>
+VOXNEAR_DEVICE void walk_within(const Group& group, const Search<T>& search, Span span,
+                                const Box<T>& region, T limit, const Wanted& wanted,
+                                const Visit& visit) {
+  Trail trail(search.levels, span);
+  for (bool entered = true;;) {
+    const Node<T>& node = search.node(trail.level, trail.item);
+    if (entered) {
+      trail.left &=
+          group.ballot(gap_between(search.metric, Box<T>::of(node, group.lane()), region) <= limit);
+    }
+    entered = false;
+    while (trail.left != 0 && !entered) {
+      const int slot = lowest_bit(trail.left);
+      trail.left &= trail.left - 1;
+      if (!wanted(node, slot)) continue;
+      entered = trail.level > 0;
+      if (entered) {
+        trail.descend(group, slot);
+      } else {
+        visit(trail.item * kWidth + slot);
+      }
+    }
+    if (!entered && !trail.ascend(group)) return;
+  }
+}
+
+/// Hands out leaves depth first, each node's children by their distance from a region's centre.
+template <class T>
+class NearestFirst {
+ public:
+  VOXNEAR_DEVICE NearestFirst(const Search<T>& search, Span span, const Box<T>& region)
+      : search_(search), trail_(search.levels, span), region_(region) {}
+
+  /// The next leaf that may hold a point before (`worst_s`, `worst_row`) for some point of the
+  /// region, or -1 after the last. `wanted(node, level, child)` may refuse a child.
+  template <class Wanted>
+  VOXNEAR_DEVICE int next(const Group& group, T worst_s, std::uint32_t worst_row,
+                          const Wanted& wanted) {
+    for (;;) {
+      const Node<T>& node = search_.node(trail_.level, trail_.item);
+      if (!rated_) rate(node, group.lane());
+      trail_.left &= group.ballot(gap_ < worst_s || (gap_ == worst_s && lowest_row_ < worst_row));
+      int slot = -1;
+      while (trail_.left != 0 && slot < 0) {
+        const bool is_left = (trail_.left >> group.lane() & 1) != 0;
+        slot = static_cast<int>(group.min(is_left ? turn_ : ~0U) % kWidth);
+        trail_.left &= ~(1U << slot);
+        if (!wanted(node, trail_.level, trail_.item * kWidth + slot)) slot = -1;
+      }
+      rated_ = slot >= 0 && trail_.level == 0;
+      if (rated_) return trail_.item * kWidth + slot;
+      if (slot >= 0) {
+        trail_.descend(group, slot);
+      } else if (!trail_.ascend(group)) {
+        return -1;
+      }
+    }
+  }
+
+ private:
+  VOXNEAR_DEVICE void rate(const Node<T>& node, int lane) {
+    // Boxes overlap. Among those that hold the centre, the one most nearly around it goes first.
+    constexpr T kOffCenterWeight = T{1} / 16;
+    const auto box = Box<T>::of(node, lane);
+    gap_ = gap_between(search_.metric, box, region_);
+    lowest_row_ = node.lowest_row[lane];
+    const Point<T> focus = center_of(region_);
+    const Point<T> center = center_of(box);
+    const T off_center =
+        separation_of<Metric::l2>(center.axis[0] - focus.axis[0], center.axis[1] - focus.axis[1],
+                                  center.axis[2] - focus.axis[2]);
+    const T score = fused_multiply_add(off_center, kOffCenterWeight,
+                                       gap_between(Metric::l2, box, {focus, focus}));
+    // The leading bits of a number that is not negative sort as it does.
+    const auto bits =
+        bit_cast<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>(score);
+    turn_ = (static_cast<std::uint32_t>(bits >> (8 * sizeof(T) - 32)) & 0x7FFFFFE0U) | lane;
+  }
+
+  const Search<T>& search_;
+  Trail trail_;
+  Box<T> region_;
+  bool rated_ = false;
+  // Of this lane's child.
+  T gap_ = 0;
+  std::uint32_t lowest_row_ = 0;
+  std::uint32_t turn_ = 0;
+};
+
+}  // namespace voxnear::detail::tree

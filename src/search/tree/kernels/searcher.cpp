@@ -1,0 +1,278 @@
+// Builds a tree on any device, and picks the walk for each search.
+
+#include <algorithm>
+
+#include "backend/executor.h"
+#include "search/common/pairs.h"
+#include "search/tree/kernels/boxes.h"
+#include "search/tree/kernels/curve.h"
+#include "search/tree/layout.h"
+#include "search/tree/tree.h"
+
+namespace voxnear::detail::tree {
+namespace {
+
+// Ordering queries pays on a CPU as soon as there are enough to share cache lines. On a GPU it
+// costs several launches, and fewer packets than this leave most of it idle; SYCL's devices are
+// smaller.
+constexpr std::int64_t kFewestToOrder = kDeviceKind == DeviceKind::cuda   ? 32768
+                                        : kDeviceKind == DeviceKind::sycl ? 4096
+                                                                          : 256;
+
+// A packet visits the leaves that any of its queries needs, so its queries must share most of them,
+// and it must be reasonably full.
+constexpr std::int64_t kMostPointsPerPacketQuery = 16;
+constexpr std::int64_t kFewestPacketQueriesPerMember = 8;
+
+constexpr std::int64_t groups_of(std::int64_t items) { return (items + kWidth - 1) / kWidth; }
+
+struct Ordered {
+  Array<std::uint64_t> keys;
+  Array<std::uint32_t> rows;
+};
+
+// What a job points into.
+struct JobScratch {
+  Ordered ordered;
+  Array<PacketRange> packets;
+};
+
+template <class T>
+void find_frames(Executor& executor, const T* points, int dimension, SplitsView splits,
+                 KeyFormat format, Frames<T>* frames) {
+  executor.for_each_block<kMostSamples, Sample<T>>(
+      "tree frames", splits.members, [=] VOXNEAR_DEVICE(const Block& block, Sample<T>& sample) {
+        const std::int64_t begin = splits.begin(block.index());
+        const auto rows = static_cast<std::uint32_t>(splits.end(block.index()) - begin);
+        choose_frames(block, points + begin * dimension, dimension, rows, format.axis_bits, sample,
+                      frames[block.index()]);
+      });
+}
+
+// The sort is stable, so equal points lie in order of their rows.
+template <class T>
+Ordered order_along_curve(Executor& executor, const T* points, int dimension, SplitsView splits,
+                          KeyFormat format, const Frames<T>* frames) {
+  Ordered ordered{executor.context().allocate<std::uint64_t>(splits.rows),
+                  executor.context().allocate<std::uint32_t>(splits.rows)};
+  std::uint64_t* keys = ordered.keys.data();
+  std::uint32_t* rows = ordered.rows.data();
+  executor.for_each("tree keys", splits.rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
+    const std::int64_t member = splits.member_of(row);
+    keys[row] = curve_key(Point<T>::load(points, dimension, row), member, frames[member], format);
+    rows[row] = static_cast<std::uint32_t>(row);
+  });
+  executor.sort_pairs(ordered.keys, ordered.rows, format.bits());
+  return ordered;
+}
+
+// What a node records of one child, gathered by the lanes of a group.
+template <class T>
+struct Summary {
+  Box<T> box = Box<T>::empty();
+  std::uint32_t lowest_row = kNoPoint;
+
+  VOXNEAR_DEVICE void add(const Box<T>& other, std::uint32_t row) {
+    box.add(other);
+    lowest_row = minimum(lowest_row, row);
+  }
+
+  VOXNEAR_DEVICE void write(const Group& group, Node<T>* level, std::int64_t child) {
+    box = enclose(group, box);
+    lowest_row = group.min(lowest_row);
+    if (group.lane() != 0) return;
+    Node<T>& parent = level[child / kWidth];
+    VOXNEAR_UNROLL
+    for (int axis = 0; axis < kAxes; ++axis) {
+      parent.low[axis][child % kWidth] = box.low.axis[axis];
+      parent.high[axis][child % kWidth] = box.high.axis[axis];
+    }
+    parent.lowest_row[child % kWidth] = lowest_row;
+  }
+};
+
+// Here and in `fill_level`, every slot of the last parent is written, if only as empty.
+template <class T>
+void fill_leaves(Executor& executor, const T* points, int dimension, const Ordered& ordered,
+                 Leaf<T>* leaves, std::uint64_t* leaf_keys, Node<T>* parents) {
+  const std::uint64_t* keys = ordered.keys.data();
+  const std::uint32_t* rows = ordered.rows.data();
+  const std::int64_t count = ordered.rows.size();
+  const std::int64_t slots = groups_of(groups_of(count)) * kWidth;
+  executor.for_each_group(
+      "tree leaves", slots, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t leaf) {
+        Summary<T> summary;
+        const std::int64_t first = leaf * kWidth;
+        // A CPU keeps more of these cache misses in flight in a loop that does nothing else.
+        constexpr int kSlotsPerLane = kWidth / Group::kLanes;
+        Point<T> given[kSlotsPerLane];
+        for (int i = 0; i < kSlotsPerLane; ++i) {
+          const std::int64_t position = minimum(first + i + group.lane(), count - 1);
+          given[i] = Point<T>::load(points, dimension, rows[position]);
+        }
+        for (int i = 0; i < kSlotsPerLane && first < count; ++i) {
+          const int slot = i + group.lane();
+          const bool real = first + slot < count && given[i].finite();
+          const Point<T> point = real ? given[i] : Point<T>{{kNan<T>, kNan<T>, kNan<T>}};
+          const std::uint32_t row = real ? rows[first + slot] : kNoPoint;
+          VOXNEAR_UNROLL
+          for (int axis = 0; axis < kAxes; ++axis) leaves[leaf].axis[axis][slot] = point.axis[axis];
+          leaves[leaf].row[slot] = row;
+          summary.add({point, point}, row);
+        }
+        if (group.lane() == 0 && first < count) leaf_keys[leaf] = keys[first];
+        summary.write(group, parents, leaf);
+      });
+}
+
+template <class T>
+void fill_level(Executor& executor, const Node<T>* children, std::int64_t count, Node<T>* parents) {
+  executor.for_each_group(
+      "tree level", groups_of(count) * kWidth,
+      [=] VOXNEAR_DEVICE(const Group& group, std::int64_t child) {
+        Summary<T> summary;
+        for (int slot = group.lane(); slot < kWidth && child < count; slot += Group::kLanes) {
+          summary.add(Box<T>::of(children[child], slot), children[child].lowest_row[slot]);
+        }
+        summary.write(group, parents, child);
+      });
+}
+
+Levels levels_over(std::int64_t points) {
+  Levels levels;
+  std::int64_t items = groups_of(points);
+  do {
+    items = groups_of(items);
+    levels.start[levels.count + 1] = levels.start[levels.count] + static_cast<std::int32_t>(items);
+    ++levels.count;
+  } while (items > 1);
+  return levels;
+}
+
+std::int64_t largest_member(const Splits& splits) {
+  if (splits.host.empty()) return splits.rows;
+  std::int64_t largest = 0;
+  for (std::int64_t member = 0; member < splits.members; ++member) {
+    largest = std::max(largest, splits.host[member + 1] - splits.host[member]);
+  }
+  return largest;
+}
+
+template <class T>
+class TreeSearcher final : public Searcher {
+ public:
+  TreeSearcher(Context& context, const Cloud& cloud)
+      : splits_(cloud.splits.view()),
+        offsets_(cloud.splits.offsets),
+        metric_(cloud.metric),
+        dimension_(static_cast<int>(cloud.points.shape()[1])),
+        format_(KeyFormat::choose(splits_.members, largest_member(cloud.splits))),
+        levels_(levels_over(splits_.rows)),
+        frames_(context.allocate<Frames<T>>(splits_.members)),
+        leaves_(context.allocate<Leaf<T>>(groups_of(splits_.rows))),
+        leaf_keys_(context.allocate<std::uint64_t>(leaves_.size())),
+        nodes_(context.allocate<Node<T>>(levels_.start[levels_.count])) {
+    const Phase phase("build tree");
+    Executor executor(context);
+    const T* points = cloud.points.data_as<T>();
+    find_frames(executor, points, dimension_, splits_, format_, frames_.data());
+    const Ordered ordered =
+        order_along_curve(executor, points, dimension_, splits_, format_, frames_.data());
+    fill_leaves(executor, points, dimension_, ordered, leaves_.data(), leaf_keys_.data(),
+                nodes_.data());
+    for (int level = 1; level < levels_.count; ++level) {
+      const std::int32_t below = levels_.start[level - 1];
+      fill_level(executor, nodes_.data() + below, levels_.start[level] - below,
+                 nodes_.data() + levels_.start[level]);
+    }
+    order_ = ordered.rows;
+    context.writes(frames_, leaves_, leaf_keys_, nodes_, order_);
+  }
+
+  void nearest(Context& context, const Queries& queries, std::int64_t k,
+               const std::optional<Reach>& reach, const NeighborOutput& output,
+               std::int64_t* counts) const override {
+    JobScratch scratch;
+    const Job job = prepare(context, queries, reach.value_or(Reach{kInfinity<double>}), scratch);
+    const bool in_packets = k <= largest_packet_k(kDeviceKind) && !job.packets.empty();
+    (in_packets ? packet_nearest_op : nearest_op)(context, job, k, output, counts);
+  }
+
+  void count(Context& context, const Queries& queries, const Reach& reach,
+             std::int64_t* counts) const override {
+    JobScratch scratch;
+    count(context, prepare(context, queries, reach, scratch), counts);
+  }
+
+  [[nodiscard]] Pairs within(Context& context, const Queries& queries, const Reach& reach,
+                             const PairFormat& format) const override {
+    JobScratch scratch;
+    const Job job = prepare(context, queries, reach, scratch);
+    return count_then_list<T>(
+        context, queries.splits.rows, format,
+        [&](std::int64_t* counts) { count(context, job, counts); },
+        [&](const Listing& listing) {
+          const bool short_rows = listing.pairs / queries.splits.rows <= kLongestPacketRow;
+          (short_rows && !job.packets.empty() ? packet_list_op : list_op)(context, job, listing);
+        });
+  }
+
+ private:
+  Job prepare(Context& context, const Queries& queries, const Reach& reach,
+              JobScratch& scratch) const {
+    context.reads(offsets_, frames_, leaves_, leaf_keys_, nodes_, order_);
+    Job job{leaves_.data(), nodes_.data(), levels_, splits_, metric_, queries, reach};
+    job.leaf_keys = leaf_keys_.data();
+    if (queries.self) {
+      job.order = order_.data();
+    } else if (queries.splits.rows >= kFewestToOrder) {
+      const Phase phase("order queries");
+      Executor executor(context);
+      Ordered& ordered = scratch.ordered;
+      ordered = order_along_curve(executor, queries.points.data_as<T>(), dimension_, queries.splits,
+                                  format_, frames_.data());
+      job.order = ordered.rows.data();
+      job.query_keys = ordered.keys.data();
+    }
+    if (suits_packets(job)) {
+      scratch.packets = schedule_op(context, job);
+      job.packets = {scratch.packets.data(), static_cast<std::size_t>(scratch.packets.size() - 1)};
+    }
+    return job;
+  }
+
+  static bool suits_packets(const Job& job) {
+    const std::int64_t queries = job.queries.splits.rows;
+    return Executor::kIsGpu && queries >= kFewestToOrder &&
+           queries * kMostPointsPerPacketQuery >= job.splits.rows &&
+           queries >= kFewestPacketQueriesPerMember * job.splits.members;
+  }
+
+  static void count(Context& context, const Job& job, std::int64_t* counts) {
+    (job.packets.empty() ? count_op : packet_count_op)(context, job, counts);
+  }
+
+  SplitsView splits_;
+  Array<std::int64_t> offsets_;
+  Metric metric_;
+  int dimension_;
+  KeyFormat format_;
+  Levels levels_;
+  Array<Frames<T>> frames_;
+  Array<Leaf<T>> leaves_;
+  Array<std::uint64_t> leaf_keys_;
+  Array<Node<T>> nodes_;
+  Array<std::uint32_t> order_;
+};
+
+SearcherPointer build_tree(Context& context, const Cloud& cloud) {
+  if (cloud.points.dtype() == DType::float32) {
+    return std::make_shared<TreeSearcher<float>>(context, cloud);
+  }
+  return std::make_shared<TreeSearcher<double>>(context, cloud);
+}
+
+const Implements registration(build_tree_op, build_tree);
+
+}  // namespace
+}  // namespace voxnear::detail::tree
