@@ -1,9 +1,8 @@
 """Batched sparse voxel grids, exact neighbour search and a device hash map."""
 
-from voxnear._array import DeviceArray
-from voxnear._core import DeviceError, FormatError
-from voxnear._core import version as __version__
-from voxnear._device import (
+from voxnear import _released_names
+from voxnear._algorithms.downsample import Downsampled, voxel_downsample
+from voxnear._arrays.device import (
     Stream,
     describe,
     devices,
@@ -11,12 +10,20 @@ from voxnear._device import (
     release_memory,
     set_num_threads,
 )
-from voxnear._downsample import Downsampled, voxel_downsample
-from voxnear._grid import GridBatch, KernelPairs, Leaves
-from voxnear._hash import HashItems, HashMap, HashSet, Insertion
-from voxnear._nvdb import NvdbContents, NvdbGridInfo, inspect_nvdb, load_nvdb, save_nvdb
-from voxnear._readers import Mesh, read_mesh, read_points
-from voxnear._search import HybridResult, KnnResult, NeighborIndex, RadiusChunk, RadiusResult
+from voxnear._arrays.device_array import DeviceArray
+from voxnear._core import DeviceError, FormatError
+from voxnear._core import version as __version__
+from voxnear._files.nvdb import NvdbContents, NvdbGridInfo, inspect_nvdb, load_nvdb, save_nvdb
+from voxnear._files.readers import Mesh, read_mesh, read_points
+from voxnear._structures.grid import GridBatch, KernelPairs, Leaves
+from voxnear._structures.hash import HashItems, HashMap, HashSet, Insertion
+from voxnear._structures.search import (
+    HybridResult,
+    KnnResult,
+    NeighborIndex,
+    RadiusChunk,
+    RadiusResult,
+)
 
 __all__ = [
     "DeviceArray",
@@ -52,3 +59,5 @@ __all__ = [
     "set_num_threads",
     "voxel_downsample",
 ]
+
+_released_names.register()

@@ -8,7 +8,7 @@ import numpy as np
 
 import voxnear
 
-sys.path.append(str(Path(__file__).parents[1] / "python"))
+sys.path.append(str(Path(__file__).parents[1] / "python/files"))
 from nanovdb_files import LAYOUTS, as_old_version, container, small_grid, with_record
 
 buffers, files = (Path(sys.argv[1]) / name for name in ("buffer", "file"))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxnear import _core
 from voxnear._atomic import replacing
 from voxnear._extras import need
-from voxnear._readers import SUFFIXES, Mesh, read_geometry
+from voxnear._files.readers import SUFFIXES, Mesh, read_geometry
 from voxnear.cli.options import UsageError
 from voxnear.cli.report import Stages
 

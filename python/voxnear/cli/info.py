@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import voxnear
-from voxnear._readers import read_geometry
+from voxnear._files.readers import read_geometry
 from voxnear.cli.report import Report, table, triple
 
 EXAMPLES = """\

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import voxnear
-from voxnear._device import to_device
+from voxnear._arrays.device import to_device
 
 _LARGEST_INTEGER = (1 << 31) - 1
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from voxnear._arguments import dtype_name
-from voxnear._call import Array
-from voxnear._device import to_device
-from voxnear._libraries import CUPY, TORCH, library_of
+from voxnear._arrays.arguments import dtype_name
+from voxnear._arrays.call import Array
+from voxnear._arrays.device import to_device
+from voxnear._arrays.libraries import CUPY, TORCH, library_of
 
 
 def module_of(array: Array) -> Any:

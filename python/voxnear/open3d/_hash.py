@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from voxnear import _hash
-from voxnear._call import Array
+from voxnear._arrays.call import Array
+from voxnear._structures import hash as _hash
 from voxnear.open3d._arrays import device_name, element_type, module_of, plain
 
 _Self = TypeVar("_Self", bound="_Container")

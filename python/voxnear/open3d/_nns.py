@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from voxnear._arguments import choice
-from voxnear._call import Array
-from voxnear._search import NeighborIndex
+from voxnear._arrays.arguments import choice
+from voxnear._arrays.call import Array
+from voxnear._structures.search import NeighborIndex
 from voxnear.open3d._arrays import cast, element_type, module_of, plain, require_positive
 
 

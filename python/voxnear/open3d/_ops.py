@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxnear._arguments import choice, splits_named
-from voxnear._call import Array
-from voxnear._search import NeighborIndex
+from voxnear._arrays.arguments import choice, splits_named
+from voxnear._arrays.call import Array
+from voxnear._structures.search import NeighborIndex
 from voxnear.open3d._arrays import element_type, like, module_of, on_host, plain, require_positive
 
 

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from voxnear._arguments import choice, integer, number
-from voxnear._search import HybridResult, KnnResult, RadiusResult
+from voxnear._arrays.arguments import choice, integer, number
+from voxnear._structures.search import HybridResult, KnnResult, RadiusResult
 from voxnear.torch import _operators
 
 __all__ = ["hybrid", "knn", "knn_graph", "radius", "radius_graph"]

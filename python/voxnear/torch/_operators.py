@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxnear._arguments import splits_named
-from voxnear._search import NeighborIndex
+from voxnear._arrays.arguments import splits_named
+from voxnear._structures.search import NeighborIndex
 from voxnear.torch import _gradients
 from voxnear.torch._batches import to_splits
 

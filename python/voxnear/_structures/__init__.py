@@ -1,0 +1,1 @@
+"""The three structures: grids, the neighbour index and the hash map."""

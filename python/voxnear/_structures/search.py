@@ -1,0 +1,388 @@
+"""Exact neighbour search."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxnear import _core
+from voxnear._arrays.arguments import choice, integer, number
+from voxnear._arrays.call import HOST, Array, Call, Source
+from voxnear._arrays.device import CPU, to_device
+from voxnear._arrays.libraries import CUPY, TORCH
+from voxnear._arrays.stored import check_version, restore_device
+from voxnear._structures.search_arguments import outputs, pack_flags, results, split_radius
+
+# In the order of the C++ enumerations.
+_METRICS = ("l2", "l1", "linf")
+_METHODS = ("auto", "tree", "grid", "brute", "gemm")
+
+_PICKLE_VERSION = 1
+
+# A call on NumPy arrays on the CPU holds nothing, so one serves all.
+_HOST = Call(CPU, HOST)
+
+
+class KnnResult(NamedTuple):
+    """`[Q, k]` neighbours by ascending (distance, index). Missing ones are -1 and infinity."""
+
+    indices: Array
+    distances: Array
+
+
+class HybridResult(NamedTuple):
+    """Like `KnnResult`, with the number of neighbours in each row."""
+
+    indices: Array
+    distances: Array
+    counts: Array
+
+
+class RadiusResult(NamedTuple):
+    """The neighbours of query q are entries `row_splits[q]` up to `row_splits[q + 1]`."""
+
+    indices: Array
+    distances: Array
+    row_splits: Array
+
+
+class RadiusChunk(NamedTuple):
+    """The neighbours of queries `begin` up to `end`. Its row splits start at 0."""
+
+    indices: Array
+    distances: Array
+    row_splits: Array
+    begin: int
+    end: int
+
+
+class NeighborIndex:
+    """Exact kNN, radius and hybrid search in a batch of point clouds of any dimension.
+
+    `points` is `[N, d]`, float32 or float64, and member g is rows `row_splits[g]` up to
+    `row_splits[g + 1]`. `metric` is "l2", "l1" or "linf". `method` ("auto", "tree", "grid", "brute"
+    or "gemm") and `radius`, the one that most searches will use, change speed and never results.
+    The index owns a copy of the points and never changes.
+
+    Searches share these arguments:
+
+    - `queries`: `[Q, d]` of the points' type, with their own `row_splits`. None searches the points
+      themselves, and then `exclude_self` leaves out each one's own row.
+    - `radius`: a true distance, inclusive; one number, or an array with one for each query.
+    - `squared`: reports squared L2 distances. Without `return_distances`, they are None.
+    - `index_dtype`: int32 or int64.
+    - `out`: the caller's arrays for the results, in the same order; None for one to allocate.
+    - `scratch_bytes`: bounds the tiles of distances and candidates.
+    - `check`: whether to check row splits and radii that are on a GPU, which waits for it.
+    """
+
+    def __init__(
+        self,
+        points: Array,
+        row_splits: Array | None = None,
+        metric: str = "l2",
+        method: str = "auto",
+        radius: float | None = None,
+        device: Any = None,
+        *,
+        check: bool = True,
+        stream: Any = None,
+    ) -> None:
+        self._metric = choice(metric, "metric", _METRICS)
+        self._method = choice(method, "method", _METHODS)
+        self._radius = None if radius is None else number(radius, "radius")
+        with Call.build(points, device, stream) as call:
+            self._index = _core.NeighborIndex.build(
+                call.array(points, "points", "float64"),
+                call.optional(row_splits, "row_splits"),
+                _METRICS.index(metric),
+                _METHODS.index(method),
+                self._radius,
+                call.device,
+                bool(check),
+                call.stream,
+            )
+        self._device = call.device
+        self._on_cpu = call.device.is_cpu
+        self._source = call.source
+        self._dtype = self._index.points.dtype
+
+    def _call(self, queries: Array | None, stream: Any) -> Call:
+        return Call(self._device, self._source if queries is None else Source.of(queries), stream)
+
+    def _queries(self, call: Call, queries: Array | None) -> object | None:
+        return None if queries is None else call.array(queries, "queries", self._dtype)
+
+    def knn(
+        self,
+        queries: Array | None,
+        k: int,
+        row_splits: Array | None = None,
+        *,
+        exclude_self: bool = False,
+        squared: bool = False,
+        return_distances: bool = True,
+        index_dtype: Any = "int32",
+        out: Sequence[Array | None] | None = None,
+        scratch_bytes: int | None = None,
+        check: bool = True,
+        stream: Any = None,
+    ) -> KnnResult:
+        """The k nearest points of each query."""
+        flags = pack_flags(
+            exclude_self, squared, return_distances, True, index_dtype, scratch_bytes, check
+        )
+        if type(queries) is np.ndarray and self._on_cpu and row_splits is out is stream is None:
+            # One query in a loop is common, and a Call of its own would cost as much as the search.
+            indices, distances = self._index.knn(
+                _HOST.array(queries, "queries"),
+                integer(k, "k"),
+                None,
+                flags,
+                _HOST.stream,
+                None,
+                None,
+            )
+            return KnnResult(indices.numpy(), None if distances is None else distances.numpy())
+        with self._call(queries, stream) as call:
+            arrays = self._index.knn(
+                self._queries(call, queries),
+                integer(k, "k"),
+                call.optional(row_splits, "row_splits"),
+                flags,
+                call.stream,
+                *outputs(call, out, KnnResult._fields),
+            )
+            return KnnResult(*results(call, arrays, out))
+
+    def hybrid(
+        self,
+        queries: Array | None,
+        radius: float | Array,
+        k: int,
+        row_splits: Array | None = None,
+        *,
+        exclude_self: bool = False,
+        squared: bool = False,
+        return_distances: bool = True,
+        index_dtype: Any = "int32",
+        out: Sequence[Array | None] | None = None,
+        scratch_bytes: int | None = None,
+        check: bool = True,
+        stream: Any = None,
+    ) -> HybridResult:
+        """The k nearest points among those within `radius`."""
+        flags = pack_flags(
+            exclude_self, squared, return_distances, True, index_dtype, scratch_bytes, check
+        )
+        with self._call(queries, stream) as call:
+            arrays = self._index.hybrid(
+                self._queries(call, queries),
+                *split_radius(call, radius),
+                integer(k, "k"),
+                call.optional(row_splits, "row_splits"),
+                flags,
+                call.stream,
+                *outputs(call, out, HybridResult._fields),
+            )
+            return HybridResult(*results(call, arrays, out))
+
+    def count(
+        self,
+        queries: Array | None,
+        radius: float | Array,
+        row_splits: Array | None = None,
+        *,
+        exclude_self: bool = False,
+        out: Array | None = None,
+        scratch_bytes: int | None = None,
+        check: bool = True,
+        stream: Any = None,
+    ) -> Array:
+        """The number of points within `radius` of each query, as int64."""
+        flags = pack_flags(exclude_self, False, False, False, "int32", scratch_bytes, check)
+        with self._call(queries, stream) as call:
+            counts = self._index.count(
+                self._queries(call, queries),
+                *split_radius(call, radius),
+                call.optional(row_splits, "row_splits"),
+                flags,
+                call.stream,
+                None if out is None else call.output(out, "out"),
+            )
+            return call.result(counts) if out is None else out
+
+    def radius(
+        self,
+        queries: Array | None,
+        radius: float | Array,
+        row_splits: Array | None = None,
+        sort: bool = True,
+        *,
+        exclude_self: bool = False,
+        squared: bool = False,
+        return_distances: bool = True,
+        index_dtype: Any = "int32",
+        scratch_bytes: int | None = None,
+        check: bool = True,
+        stream: Any = None,
+    ) -> RadiusResult:
+        """All points within `radius`, each row by ascending (distance, index) if `sort`."""
+        flags = pack_flags(
+            exclude_self, squared, return_distances, sort, index_dtype, scratch_bytes, check
+        )
+        with self._call(queries, stream) as call:
+            arrays = self._index.radius(
+                self._queries(call, queries),
+                *split_radius(call, radius),
+                call.optional(row_splits, "row_splits"),
+                flags,
+                call.stream,
+            )
+            return RadiusResult(*results(call, arrays, None))
+
+    def radius_chunks(
+        self,
+        queries: Array | None,
+        radius: float | Array,
+        max_pairs: int,
+        row_splits: Array | None = None,
+        sort: bool = True,
+        *,
+        exclude_self: bool = False,
+        squared: bool = False,
+        return_distances: bool = True,
+        index_dtype: Any = "int32",
+        scratch_bytes: int | None = None,
+        check: bool = True,
+        stream: Any = None,
+    ) -> Iterator[RadiusChunk]:
+        """`radius` in runs of queries with at most `max_pairs` pairs; one with more comes alone."""
+        flags = pack_flags(
+            exclude_self, squared, return_distances, sort, index_dtype, scratch_bytes, check
+        )
+        with self._call(queries, stream) as call:
+            chunks = self._index.radius_chunks(
+                self._queries(call, queries),
+                *split_radius(call, radius),
+                integer(max_pairs, "max_pairs"),
+                call.optional(row_splits, "row_splits"),
+                flags,
+                call.stream,
+            )
+        return _Chunks(chunks, self._device, call.source, stream)
+
+    def to(self, device: Any, *, stream: Any = None) -> "NeighborIndex":
+        """The same index on `device`. A stream must be one of that device."""
+        target = to_device(device)
+        if target == self._device:
+            return self
+        moved = object.__new__(type(self))
+        state = self._state()
+        state.update(device=target, source=self._source.moved_to(target), stream=stream)
+        moved._restore(**state)
+        return moved
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "points": self._index.points.to_host().numpy(),
+            "row_splits": self._index.row_splits(_core.Stream()).to_host().numpy(),
+            "metric": self._metric,
+            "method": self._method,
+            "radius": self._radius,
+            "device": self._device.name,
+            "source": self._source,
+        }
+
+    def _restore(self, points: Array, source: Source, stream: Any = None, **options: Any) -> None:
+        # Building from the source's own kind of array brings back its stream and allocator.
+        call = Call(to_device(options["device"]), source, stream)
+        if not source.device.is_cpu:
+            with call:
+                points = call.result(_core.copy_of(points, call.device, call.stream))
+        NeighborIndex.__init__(self, points, stream=stream, **options)
+        self._source = source
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": _PICKLE_VERSION, **self._state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        check_version(state.pop("version"), _PICKLE_VERSION, "this NeighborIndex")
+        state["device"] = restore_device(state["device"])
+        self._restore(**state)
+
+    @property
+    def points(self) -> Array:
+        """The index's points: a read-only view, or a copy in a library that has no such views."""
+        with self._call(None, None) as call:
+            points = self._index.points
+            if call.source.library not in (TORCH, CUPY) or call.source.device != call.device:
+                return call.view(points)
+            points.make_ready_on(call.stream)
+            copy = _core.copy_of(points, call.device, call.stream)
+            points.record_use(call.stream)
+            return call.result(copy)
+
+    @property
+    def row_splits(self) -> Array:
+        """The `[B + 1]` row splits of the points."""
+        with self._call(None, None) as call:
+            return call.result(self._index.row_splits(call.stream))
+
+    @property
+    def num_members(self) -> int:
+        """B, the number of clouds in the batch."""
+        return self._index.num_members
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(N, d)."""
+        return tuple(self._index.points.shape)
+
+    @property
+    def dtype(self) -> str:
+        """The element type of points, queries and distances."""
+        return self._dtype
+
+    @property
+    def metric(self) -> str:
+        """The metric's name."""
+        return self._metric
+
+    @property
+    def method(self) -> str:
+        """The method as it was asked for."""
+        return self._method
+
+    @property
+    def device(self) -> str:
+        """The name of the index's device."""
+        return self._device.name
+
+    def __repr__(self) -> str:
+        return (
+            f"NeighborIndex(shape={self.shape}, dtype={self.dtype}, members={self.num_members}, "
+            f"metric={self.metric!r}, method={self.method!r}, device={self.device!r})"
+        )
+
+
+class _Chunks(Iterator[RadiusChunk]):
+    """Holds no chunk itself, and can go on after an error, which a generator cannot."""
+
+    def __init__(
+        self, chunks: _core.RadiusChunks, device: _core.Device, source: Source, stream: Any
+    ) -> None:
+        self._chunks = chunks
+        self._place = (device, source, stream)
+        self._lock = threading.Lock()
+
+    def __next__(self) -> RadiusChunk:
+        with self._lock, Call(*self._place) as call:
+            chunk = self._chunks.next(call.stream)
+            if chunk is None:
+                raise StopIteration
+            arrays, begin, end = chunk
+            indices, distances, row_splits = results(call, arrays, None)
+            return RadiusChunk(indices, distances, row_splits, begin, end)
