@@ -57,6 +57,7 @@ lint: build $(VENV)/.lint
 	clang-format-22 --dry-run --Werror $(SOURCES)
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/ruff" check .
+	"$(PY)" scripts/check_layers.py
 	cd $(BUILD)/python && "$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" -p voxnear
 	"$(PY)" scripts/tidy.py --jobs $(JOBS)
 

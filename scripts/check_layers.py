@@ -1,0 +1,33 @@
+"""Checks that includes in src/ run one way, and that the three structures do not know each other."""
+
+import re
+import sys
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parent.parent / "src"
+
+# From the bottom up. A folder may include itself and those of earlier lines.
+LAYERS = [["core"], ["backend"], ["primitives"], ["grid", "search", "hash"], ["io"], ["algorithms"]]
+LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
+
+
+def faults(path: Path) -> list[str]:
+    own = path.relative_to(SOURCE).parts[0]
+    if own not in LEVEL:
+        return [f"{path}: src/{own} is in no layer"]
+    return [
+        f"{path}: {own} may not include {folder}/{name}"
+        for folder, name in re.findall(r'^#include "(\w+)/(.+)"', path.read_text(), re.M)
+        if folder in LEVEL and folder != own and LEVEL[folder] >= LEVEL[own]
+    ]
+
+
+def main() -> int:
+    files = sorted(path for path in SOURCE.rglob("*") if path.suffix in (".h", ".cpp", ".cu"))
+    found = [fault for path in files for fault in faults(path)]
+    print(*found, f"includes: {len(files)} files, {len(found)} against the layers", sep="\n")
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
