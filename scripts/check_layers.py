@@ -1,4 +1,4 @@
-"""Checks that includes in src/ run one way, and that the three structures do not know each other."""
+"""Checks that includes in src/ run one way, and that no structure includes another."""
 
 import re
 import sys

@@ -17,7 +17,7 @@
 //                          relaxed, on 32- and 64-bit integers in device or shared memory
 //   Group                  lanes that run together: 32 on GPUs, 1 on the CPU
 //   Block                  groups that share memory and a barrier; one thread on the CPU
-//   Launcher               the base of Executor: `launch_each` and `launch_blocks`, and Phase
+//   Launcher               the base of Executor: `launch_each` and `launch_blocks`
 //
 // Every lane of a Group must reach each of its collectives, and every thread of a Block each
 // `sync`. A lane must never spin on another: SYCL lanes do not progress independently.
@@ -28,6 +28,7 @@
 #include "core/context.h"
 #include "core/counters.h"
 #include "core/op.h"
+#include "core/phase.h"
 #include "intrinsics.h"
 #include "launcher.h"
 #include "voxnear/kernel/qualifiers.h"

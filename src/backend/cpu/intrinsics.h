@@ -127,10 +127,6 @@ struct Group {
   [[nodiscard]] bool any(bool vote) const { return vote; }
   [[nodiscard]] bool all(bool vote) const { return vote; }
   template <class T>
-  [[nodiscard]] std::uint32_t match(T /*value*/) const {
-    return 1;
-  }
-  template <class T>
   [[nodiscard]] T shuffle(T value, int /*from_lane*/) const {
     return value;
   }

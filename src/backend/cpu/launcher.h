@@ -8,12 +8,6 @@
 
 namespace voxnear::detail {
 
-/// Names a stretch of a driver for profilers. CPU profilers see the call stack, so it is empty
-/// here.
-struct Phase {
-  explicit Phase(const char* /*name*/) {}
-};
-
 class Launcher {
  protected:
   explicit Launcher(Context& /*context*/) {}

@@ -133,12 +133,6 @@ struct Group {
   [[nodiscard]] __device__ bool any(bool vote) const { return __any_sync(kAll, vote) != 0; }
   [[nodiscard]] __device__ bool all(bool vote) const { return __all_sync(kAll, vote) != 0; }
 
-  /// One bit for each lane that holds the same integer as this one.
-  template <std::integral T>
-  [[nodiscard]] __device__ std::uint32_t match(T value) const {
-    return __match_any_sync(kAll, value);
-  }
-
   template <class T>
   [[nodiscard]] __device__ T shuffle(T value, int from_lane) const {
     return __shfl_sync(kAll, value, from_lane);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cuda_runtime.h>
-#include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -9,17 +8,9 @@
 #include "backend/cuda/intrinsics.h"
 #include "backend/cuda/status.h"
 #include "core/context.h"
+#include "core/phase.h"
 
 namespace voxnear::detail {
-
-/// Names a stretch of a driver: an NVTX range.
-class Phase {
- public:
-  explicit Phase(const char* name) { nvtxRangePushA(name); }
-  Phase(const Phase&) = delete;
-  Phase& operator=(const Phase&) = delete;
-  ~Phase() { nvtxRangePop(); }
-};
 
 inline constexpr int kEachThreads = 256;
 inline constexpr std::size_t kStaticSharedLimit = std::size_t{48} << 10;
@@ -31,8 +22,19 @@ __global__ void __launch_bounds__(kEachThreads)
   if (i < count) body(i);
 }
 
+/// `wanted` blocks, or as many as a multiprocessor of the architecture being compiled can hold.
+constexpr int resident_blocks(int threads, int wanted) {
+#if __CUDA_ARCH__ == 750
+  return std::min({wanted, 16, 1024 / threads});
+#elif __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
+  return std::min({wanted, 32, 2048 / threads});
+#else
+  return std::min({wanted, 16, 1536 / threads});
+#endif
+}
+
 template <int Threads, class Shared, int MinBlocks, class Body>
-__global__ void __launch_bounds__(Threads, MinBlocks)
+__global__ void __launch_bounds__(Threads, resident_blocks(Threads, MinBlocks))
     block_kernel(const __grid_constant__ Body body) {
   if constexpr (sizeof(Shared) <= kStaticSharedLimit) {
     alignas(Shared) alignas(16) __shared__ std::byte fixed[sizeof(Shared)];

@@ -129,19 +129,6 @@ class Group {
   [[nodiscard]] bool any(bool vote) const { return ::sycl::any_of_group(lanes_, vote); }
   [[nodiscard]] bool all(bool vote) const { return ::sycl::all_of_group(lanes_, vote); }
 
-  /// One round for each distinct value.
-  template <std::integral T>
-  [[nodiscard]] std::uint32_t match(T value) const {
-    std::uint32_t mine = 0;
-    for (std::uint32_t left = ~0U; left != 0;) {
-      const bool same = shuffle(value, lowest_bit(left)) == value;
-      const std::uint32_t peers = ballot(same);
-      if (same) mine = peers;
-      left &= ~peers;
-    }
-    return mine;
-  }
-
   template <class T>
   [[nodiscard]] T shuffle(T value, int from_lane) const {
     return ::sycl::select_from_group(lanes_, value, from_lane & (kLanes - 1));

@@ -9,11 +9,6 @@
 
 namespace voxnear::detail {
 
-/// Names a stretch of a driver for profilers. SYCL has no standard ranges, so it is empty here.
-struct Phase {
-  explicit Phase(const char* /*name*/) {}
-};
-
 class Launcher {
  public:
   [[nodiscard]] SyclStream& stream() const { return stream_; }
