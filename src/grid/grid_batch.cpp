@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/phase.h"
 #include "core/text.h"
 #include "grid/table/leaf_table.h"
 #include "grid/table/members.h"
@@ -75,6 +76,7 @@ GridBatch GridBatch::with_names(std::vector<std::string> names) const {
 }
 
 GridBatch GridBatch::to(Device device, const Stream& stream) const {
+  const Phase phase("GridBatch::to");
   if (device == this->device()) return *this;
   const Array<std::uint8_t>& bytes = table_->bytes();
   AnyArray source = bytes;

@@ -7,6 +7,7 @@
 #include <shared_mutex>
 
 #include "core/checks.h"
+#include "core/phase.h"
 #include "core/text.h"
 #include "hash/table.h"
 
@@ -246,6 +247,7 @@ std::int64_t HashTable::nbytes() const {
 
 Array<std::int32_t> HashTable::find(const AnyView& keys, const FindOptions& options,
                                     const Stream& stream) const {
+  const Phase phase("HashTable::find");
   const AnyView rows = checked_keys(keys, key_dim());
   const std::shared_lock lock(state_->mutex);
   const Table& table = state_->table;
@@ -263,6 +265,7 @@ Array<std::int32_t> HashTable::find(const AnyView& keys, const FindOptions& opti
 
 Insertion HashTable::insert_rows(const AnyView& keys, const ValueRows& values, bool overwrite,
                                  const Stream& stream) {
+  const Phase phase("HashTable::insert");
   const AnyView rows = checked_keys(keys, key_dim());
   const std::scoped_lock lock(state_->mutex);
   Table& table = state_->table;
@@ -277,6 +280,7 @@ Insertion HashTable::insert_rows(const AnyView& keys, const ValueRows& values, b
 }
 
 Array<bool> HashTable::erase(const AnyView& keys, const Stream& stream) {
+  const Phase phase("HashTable::erase");
   const AnyView rows = checked_keys(keys, key_dim());
   const std::scoped_lock lock(state_->mutex);
   Context context(device(), stream);
@@ -289,6 +293,7 @@ Array<bool> HashTable::erase(const AnyView& keys, const Stream& stream) {
 
 void HashTable::restore_rows(const AnyView& slots, const AnyView& keys, const ValueRows& values,
                              const Stream& stream) {
+  const Phase phase("HashTable::from_items");
   const AnyView rows = checked_keys(keys, key_dim());
   Table& table = state_->table;
   Context context(device(), stream);
@@ -300,6 +305,7 @@ void HashTable::restore_rows(const AnyView& slots, const AnyView& keys, const Va
 }
 
 Array<std::int32_t> HashTable::active_slots(const Stream& stream) const {
+  const Phase phase("HashTable::active_slots");
   const std::shared_lock lock(state_->mutex);
   Context context(device(), stream);
   context.reads(state_->table.live);
@@ -313,6 +319,7 @@ AnyArray HashTable::keys() const {
 }
 
 HashItems HashTable::items(const Stream& stream) const {
+  const Phase phase("HashTable::items");
   const std::shared_lock lock(state_->mutex);
   const Table& table = state_->table;
   Context context(device(), stream);
@@ -327,6 +334,7 @@ HashItems HashTable::items(const Stream& stream) const {
 }
 
 void HashTable::reserve(std::int64_t capacity, const Stream& stream) {
+  const Phase phase("HashTable::reserve");
   check_capacity(capacity);
   const std::scoped_lock lock(state_->mutex);
   Context context(device(), stream);
@@ -335,6 +343,7 @@ void HashTable::reserve(std::int64_t capacity, const Stream& stream) {
 }
 
 void HashTable::clear(const Stream& stream) {
+  const Phase phase("HashTable::clear");
   const std::scoped_lock lock(state_->mutex);
   Context context(device(), stream);
   begin_change(context, state_->table);

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "core/phase.h"
 #include "core/text.h"
 #include "io/container.h"
 #include "io/stored_channels.h"
@@ -132,6 +133,7 @@ NvdbGridInfo inspect_grid(const InputFile& file, const StoredGrid& stored) {
 
 NvdbContents load_nvdb(const std::filesystem::path& path, const LoadOptions& options,
                        const Stream& stream) {
+  const detail::Phase phase("load_nvdb");
   using namespace detail;
   using namespace detail::nvdb;
   Context context(options.device, stream);
@@ -158,6 +160,7 @@ NvdbContents load_nvdb(const std::filesystem::path& path, const LoadOptions& opt
 }
 
 std::vector<NvdbGridInfo> inspect_nvdb(const std::filesystem::path& path) {
+  const detail::Phase phase("inspect_nvdb");
   using namespace detail::nvdb;
   const detail::InputFile file(path);
   const std::vector<StoredGrid> stored = list_grids(file);

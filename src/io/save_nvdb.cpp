@@ -2,6 +2,7 @@
 #include <cstring>
 #include <set>
 
+#include "core/phase.h"
 #include "core/text.h"
 #include "grid/nanovdb/read.h"
 #include "io/blind_data.h"
@@ -141,6 +142,7 @@ Segment encode_member(const GridBatch& batch, std::int64_t member,
 void save_nvdb(const std::filesystem::path& path, const GridBatch& grid,
                const std::vector<ChannelView>& channels, const SaveOptions& options,
                const Stream& stream) {
+  const detail::Phase phase("save_nvdb");
   using namespace detail;
   using namespace detail::nvdb;
   if (grid.size() == 0) throw ValueError("grid must have a member: a .nvdb file cannot hold none");

@@ -1,6 +1,7 @@
 #include "voxnear/neighbor_index.h"
 
 #include "core/checks.h"
+#include "core/phase.h"
 #include "core/text.h"
 #include "search/request.h"
 
@@ -101,6 +102,7 @@ void check_index_arguments(const AnyView& points, const IndexOptions& options) {
 std::shared_ptr<const detail::IndexState> build(const AnyView& points, const RowSplits& row_splits,
                                                 const IndexOptions& options, Device home,
                                                 const Stream& stream) {
+  const detail::Phase phase("NeighborIndex");
   check_index_arguments(points, options);
   Context context(options.device.value_or(points.device()), stream);
   if (points.dtype() == DType::float64) context.require_float64("an index of float64 points");
@@ -122,6 +124,7 @@ NeighborIndex::NeighborIndex(const AnyView& points, const RowSplits& row_splits,
 KnnResult NeighborIndex::knn(const QueryPoints& queries, std::int64_t k,
                              const RowSplits& row_splits, const SearchOptions& options,
                              const Stream& stream) const {
+  const detail::Phase phase("NeighborIndex::knn");
   Context context(device(), stream);
   const Request request(context, *state_, queries, row_splits, options);
   HybridResult result = find_nearest(context, request, k, options);
@@ -131,6 +134,7 @@ KnnResult NeighborIndex::knn(const QueryPoints& queries, std::int64_t k,
 HybridResult NeighborIndex::hybrid(const QueryPoints& queries, const Radius& radius, std::int64_t k,
                                    const RowSplits& row_splits, const SearchOptions& options,
                                    const Stream& stream) const {
+  const detail::Phase phase("NeighborIndex::hybrid");
   Context context(device(), stream);
   Request request(context, *state_, queries, row_splits, options);
   request.set_radius(context, radius);
@@ -140,6 +144,7 @@ HybridResult NeighborIndex::hybrid(const QueryPoints& queries, const Radius& rad
 Array<std::int64_t> NeighborIndex::count(const QueryPoints& queries, const Radius& radius,
                                          const RowSplits& row_splits, const SearchOptions& options,
                                          const Stream& stream) const {
+  const detail::Phase phase("NeighborIndex::count");
   if (options.out.indices || options.out.distances) {
     throw ValueError("out may hold only counts, because count writes nothing else");
   }
@@ -156,6 +161,7 @@ Array<std::int64_t> NeighborIndex::count(const QueryPoints& queries, const Radiu
 RadiusResult NeighborIndex::radius(const QueryPoints& queries, const Radius& radius,
                                    const RowSplits& row_splits, const SearchOptions& options,
                                    const Stream& stream) const {
+  const detail::Phase phase("NeighborIndex::radius");
   detail::check_no_outputs(options.out);
   Context context(device(), stream);
   Request request(context, *state_, queries, row_splits, options);
@@ -164,6 +170,7 @@ RadiusResult NeighborIndex::radius(const QueryPoints& queries, const Radius& rad
 }
 
 NeighborIndex NeighborIndex::to(Device device, const Stream& stream) const {
+  const detail::Phase phase("NeighborIndex::to");
   if (device == this->device()) return *this;
   const Stream own_stream = device.is_cpu() ? stream : Stream();
   Context context(this->device(), own_stream);

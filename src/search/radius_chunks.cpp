@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/phase.h"
 #include "search/request.h"
 #include "voxnear/neighbor_index.h"
 
@@ -38,6 +39,7 @@ RadiusChunks NeighborIndex::radius_chunks(const QueryPoints& queries, const Radi
                                           std::int64_t max_pairs, const RowSplits& row_splits,
                                           const SearchOptions& options,
                                           const Stream& stream) const {
+  const detail::Phase phase("NeighborIndex::radius_chunks");
   detail::check_positive(max_pairs, "max_pairs");
   detail::check_no_outputs(options.out);
   Context context(device(), stream);
@@ -65,6 +67,7 @@ RadiusChunks NeighborIndex::radius_chunks(const QueryPoints& queries, const Radi
 }
 
 std::optional<RadiusChunk> RadiusChunks::next(const Stream& stream) {
+  const detail::Phase phase("RadiusChunks::next");
   if (position_ + 1 == plan_->cuts.size()) return std::nullopt;
   const detail::Request& request = plan_->request;
   const detail::Cloud& cloud = plan_->index->cloud();

@@ -5,6 +5,7 @@
 
 #include "algorithms/downsample/ops.h"
 #include "core/checks.h"
+#include "core/phase.h"
 #include "core/text.h"
 #include "hash/table.h"
 
@@ -110,6 +111,7 @@ Reduction parse_reduction(std::string_view name) {
 
 Downsampled voxel_downsample(const AnyView& points, const std::array<double, 3>& voxel_size,
                              const DownsampleOptions& options, const Stream& stream) {
+  const Phase phase("voxel_downsample");
   check_arrays(points, options);
   const VoxelFrame frame = checked_frame(voxel_size, options.origin);
   Context context(options.device.value_or(points.device()), stream);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/checks.h"
+#include "core/phase.h"
 #include "core/text.h"
 #include "grid/ops.h"
 #include "voxnear/grid_batch.h"
@@ -48,6 +49,7 @@ class Gathering {
 
 GridBatch GridBatch::from_points(const AnyView& points, const RowSplits& row_splits,
                                  const GridOptions& options, const Stream& stream) {
+  const Phase phase("GridBatch::from_points");
   check_dtype(points, "points", {DType::float32, DType::float64});
   check_shape(points, "points", {kAnyExtent, 3});
   Context context(options.device.value_or(points.device()), stream);
@@ -62,6 +64,7 @@ GridBatch GridBatch::from_points(const AnyView& points, const RowSplits& row_spl
 
 GridBatch GridBatch::from_coords(const AnyView& ijk, const RowSplits& row_splits,
                                  const GridOptions& options, const Stream& stream) {
+  const Phase phase("GridBatch::from_coords");
   check_dtype(ijk, "ijk", {DType::int32, DType::int64});
   check_shape(ijk, "ijk", {kAnyExtent, 3});
   Context context(options.device.value_or(ijk.device()), stream);
@@ -74,6 +77,7 @@ GridBatch GridBatch::from_coords(const AnyView& ijk, const RowSplits& row_splits
 GridBatch GridBatch::from_leaves(const AnyView& origins, const AnyView& masks,
                                  const RowSplits& row_splits, const GridOptions& options,
                                  const Stream& stream) {
+  const Phase phase("GridBatch::from_leaves");
   check_dtype(origins, "origins", {DType::int32, DType::int64});
   check_shape(origins, "origins", {kAnyExtent, 3});
   check_dtype(masks, "masks", {DType::uint64, DType::int64});
@@ -90,6 +94,7 @@ GridBatch GridBatch::from_leaves(const AnyView& origins, const AnyView& masks,
 
 GridBatch GridBatch::from_dense(const AnyView& mask, const GridOptions& options,
                                 const Stream& stream) {
+  const Phase phase("GridBatch::from_dense");
   check_dtype(mask, "mask", {DType::boolean});
   const Shape& given = mask.shape();
   if (given.rank() != 3 && given.rank() != 4) {
@@ -106,6 +111,7 @@ GridBatch GridBatch::from_dense(const AnyView& mask, const GridOptions& options,
 }
 
 GridBatch GridBatch::concat(std::span<const GridBatch> grids, const Stream& stream) {
+  const Phase phase("GridBatch::concat");
   if (grids.empty()) throw ValueError("grids must hold at least one batch, but is empty");
   const Device device = grids.front().device();
   Gathering gathering(device, stream);
@@ -120,6 +126,7 @@ GridBatch GridBatch::concat(std::span<const GridBatch> grids, const Stream& stre
 }
 
 GridBatch GridBatch::slice(std::int64_t begin, std::int64_t end, const Stream& stream) const {
+  const Phase phase("GridBatch::slice");
   if (begin < 0 || begin > end || end > size()) {
     throw ValueError(text("members ", begin, " to ", end, " are not within a batch of ", size()));
   }
@@ -130,6 +137,7 @@ GridBatch GridBatch::slice(std::int64_t begin, std::int64_t end, const Stream& s
 }
 
 GridBatch GridBatch::select(std::span<const std::int64_t> members, const Stream& stream) const {
+  const Phase phase("GridBatch::select");
   Gathering gathering(device(), stream);
   for (const std::int64_t member : members) {
     if (member < 0 || member >= size()) {

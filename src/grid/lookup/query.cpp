@@ -1,6 +1,7 @@
 // Arrays from batches: coordinates, rows and kernel maps. Only the pairs wait for the device.
 
 #include "core/checks.h"
+#include "core/phase.h"
 #include "core/text.h"
 #include "grid/arguments.h"
 #include "grid/ops.h"
@@ -67,6 +68,7 @@ auto map_taps(const Operation& op, const GridBatch& fine, const GridBatch& coars
 }  // namespace
 
 Array<std::int32_t> GridBatch::coords(const Stream& stream) const {
+  const Phase phase("GridBatch::coords");
   Context context(device(), stream);
   context.reads(table_->bytes());
   auto ijk = context.allocate<std::int32_t>({num_voxels(), 3});
@@ -75,6 +77,7 @@ Array<std::int32_t> GridBatch::coords(const Stream& stream) const {
 }
 
 AnyArray GridBatch::centers(DType dtype, const Stream& stream) const {
+  const Phase phase("GridBatch::centers");
   if (dtype != DType::float32 && dtype != DType::float64) {
     throw TypeError(text("dtype must be float32 or float64, but is ", dtype));
   }
@@ -88,6 +91,7 @@ AnyArray GridBatch::centers(DType dtype, const Stream& stream) const {
 }
 
 Leaves GridBatch::leaves(const Stream& stream) const {
+  const Phase phase("GridBatch::leaves");
   Context context(device(), stream);
   context.reads(table_->bytes());
   Leaves leaves{context.allocate<std::int32_t>({num_leaves(), 3}),
@@ -99,6 +103,7 @@ Leaves GridBatch::leaves(const Stream& stream) const {
 
 AnyArray GridBatch::lookup(const AnyView& ijk, const RowSplits& row_splits,
                            const RowOptions& options, const Stream& stream) const {
+  const Phase phase("GridBatch::lookup");
   check_dtype(ijk, "ijk", {DType::int32, DType::int64});
   check_shape(ijk, "ijk", {kAnyExtent, 3});
   return find_rows(*this, ijk, /*in_world=*/false, row_splits, options, stream);
@@ -106,6 +111,7 @@ AnyArray GridBatch::lookup(const AnyView& ijk, const RowSplits& row_splits,
 
 AnyArray GridBatch::lookup_points(const AnyView& points, const RowSplits& row_splits,
                                   const RowOptions& options, const Stream& stream) const {
+  const Phase phase("GridBatch::lookup_points");
   check_dtype(points, "points", {DType::float32, DType::float64});
   check_shape(points, "points", {kAnyExtent, 3});
   return find_rows(*this, points, /*in_world=*/true, row_splits, options, stream);
@@ -113,6 +119,7 @@ AnyArray GridBatch::lookup_points(const AnyView& points, const RowSplits& row_sp
 
 AnyArray GridBatch::rows_in(const GridBatch& other, const RowOptions& options,
                             const Stream& stream) const {
+  const Phase phase("GridBatch::rows_in");
   check_paired(*this, other, "other");
   check_index_dtype(options.index_dtype, other);
   Context context(device(), stream);
@@ -125,6 +132,7 @@ AnyArray GridBatch::rows_in(const GridBatch& other, const RowOptions& options,
 AnyArray GridBatch::kernel_map(const GridBatch& coarse, const PerAxis& kernel_size,
                                const PerAxis& stride, const RowOptions& options,
                                const Stream& stream) const {
+  const Phase phase("GridBatch::kernel_map");
   return map_taps(kernel_map_op, *this, coarse, convolution(kernel_size, stride),
                   options.index_dtype, stream);
 }
@@ -132,6 +140,7 @@ AnyArray GridBatch::kernel_map(const GridBatch& coarse, const PerAxis& kernel_si
 KernelPairs GridBatch::kernel_pairs(const GridBatch& coarse, const PerAxis& kernel_size,
                                     const PerAxis& stride, const RowOptions& options,
                                     const Stream& stream) const {
+  const Phase phase("GridBatch::kernel_pairs");
   check_index_dtype(options.index_dtype, coarse);
   return map_taps(kernel_pairs_op, *this, coarse, convolution(kernel_size, stride),
                   options.index_dtype, stream);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/checks.h"
+#include "core/phase.h"
 #include "core/text.h"
 
 namespace voxnear {
@@ -70,11 +71,13 @@ GridBatch voxelize(const AnyView& vertices, const AnyView& faces, const MeshOpti
 
 GridBatch GridBatch::from_mesh(const AnyView& vertices, const AnyView& faces,
                                const MeshOptions& options, const Stream& stream) {
+  const detail::Phase phase("GridBatch::from_mesh");
   return detail::voxelize(vertices, faces, options, stream, nullptr);
 }
 
 MeshBand GridBatch::from_mesh_with_distances(const AnyView& vertices, const AnyView& faces,
                                              const MeshOptions& options, const Stream& stream) {
+  const detail::Phase phase("GridBatch::from_mesh_with_distances");
   Array<float> distances;
   GridBatch grid = detail::voxelize(vertices, faces, options, stream, &distances);
   return {std::move(grid), std::move(distances)};

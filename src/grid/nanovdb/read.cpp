@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/checks.h"
+#include "core/phase.h"
 #include "core/text.h"
 #include "grid/table/members.h"
 
@@ -288,6 +289,7 @@ namespace voxnear {
 
 GridBatch GridBatch::from_nanovdb(const AnyView& buffer, std::optional<Device> device,
                                   const Stream& stream) {
+  const detail::Phase phase("GridBatch::from_nanovdb");
   using namespace detail;
   check_dtype(buffer, "buffer", {DType::uint8});
   check_shape(buffer, "buffer", {kAnyExtent});

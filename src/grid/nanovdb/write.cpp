@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/phase.h"
 #include "grid/nanovdb/layout.h"
 #include "grid/ops.h"
 #include "voxnear/grid_batch.h"
@@ -32,6 +33,7 @@ std::vector<std::int64_t> GridBatch::nanovdb_offsets() const {
 }
 
 Array<std::uint8_t> GridBatch::to_nanovdb(const Stream& stream) const {
+  const Phase phase("GridBatch::to_nanovdb");
   Context context(device(), stream);
   context.require_float64("to_nanovdb");
   context.reads(table_->bytes());

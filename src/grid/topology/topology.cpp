@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/checks.h"
+#include "core/phase.h"
 #include "core/text.h"
 #include "grid/arguments.h"
 #include "grid/ops.h"
@@ -168,6 +169,7 @@ LeafTable combine(const Operation& op, const GridBatch& grid, const GridBatch& o
 }  // namespace
 
 GridBatch GridBatch::refine(const PerAxis& factor, const Stream& stream) const {
+  const Phase phase("GridBatch::refine");
   return {across(*table_, blocks_of(factor), Side::fine, "refine", stream),
           rescaled(*members_, factor, [](double& size, double& origin, double f) {
             origin -= (f - 1) * size / (2 * f);
@@ -176,6 +178,7 @@ GridBatch GridBatch::refine(const PerAxis& factor, const Stream& stream) const {
 }
 
 GridBatch GridBatch::coarsen(const PerAxis& factor, const Stream& stream) const {
+  const Phase phase("GridBatch::coarsen");
   return {across(*table_, blocks_of(factor), Side::coarse, "coarsen", stream),
           rescaled(*members_, factor, [](double& size, double& origin, double f) {
             origin += (f - 1) * size / 2;
@@ -185,18 +188,21 @@ GridBatch GridBatch::coarsen(const PerAxis& factor, const Stream& stream) const 
 
 GridBatch GridBatch::conv_grid(const PerAxis& kernel_size, const PerAxis& stride,
                                const Stream& stream) const {
+  const Phase phase("GridBatch::conv_grid");
   return {across(*table_, convolution(kernel_size, stride), Side::coarse, "conv_grid", stream),
           rescaled(*members_, stride, [](double& size, double&, double s) { size *= s; })};
 }
 
 GridBatch GridBatch::conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride,
                                          const Stream& stream) const {
+  const Phase phase("GridBatch::conv_transpose_grid");
   const Relation relation = convolution(kernel_size, stride);
   return {across(*table_, relation, Side::fine, "conv_transpose_grid", stream),
           rescaled(*members_, stride, [](double& size, double&, double s) { size /= s; })};
 }
 
 GridBatch GridBatch::dilate(std::int64_t steps, int connectivity, const Stream& stream) const {
+  const Phase phase("GridBatch::dilate");
   check_morphology(steps, connectivity);
   const auto cube = [](std::int64_t reach) { return Relation::cube({2 * reach + 1, 1, reach}); };
   if (connectivity == 26)
@@ -214,6 +220,7 @@ GridBatch GridBatch::dilate(std::int64_t steps, int connectivity, const Stream& 
 }
 
 GridBatch GridBatch::erode(std::int64_t steps, int connectivity, const Stream& stream) const {
+  const Phase phase("GridBatch::erode");
   check_morphology(steps, connectivity);
   const Context context(device(), stream);
   GridBatch grid = *this;
@@ -224,6 +231,7 @@ GridBatch GridBatch::erode(std::int64_t steps, int connectivity, const Stream& s
 }
 
 GridBatch GridBatch::prune(const AnyView& keep, const Stream& stream) const {
+  const Phase phase("GridBatch::prune");
   check_dtype(keep, "keep", {DType::boolean});
   check_shape(keep, "keep", {num_voxels()});
   Context context(device(), stream);
@@ -233,14 +241,17 @@ GridBatch GridBatch::prune(const AnyView& keep, const Stream& stream) const {
 }
 
 GridBatch GridBatch::merge(const GridBatch& other, const Stream& stream) const {
+  const Phase phase("GridBatch::merge");
   return with_table(combine(merge_op, *this, other, stream));
 }
 
 GridBatch GridBatch::intersect(const GridBatch& other, const Stream& stream) const {
+  const Phase phase("GridBatch::intersect");
   return with_table(combine(intersect_op, *this, other, stream, /*complement=*/false));
 }
 
 GridBatch GridBatch::subtract(const GridBatch& other, const Stream& stream) const {
+  const Phase phase("GridBatch::subtract");
   return with_table(combine(intersect_op, *this, other, stream, /*complement=*/true));
 }
 
