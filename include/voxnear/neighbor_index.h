@@ -163,6 +163,7 @@ class VOXNEAR_API NeighborIndex {
   [[nodiscard]] const IndexOptions& options() const;
 
  private:
+  friend class detail::IndexState;
   std::shared_ptr<const detail::IndexState> state_;
 };
 

@@ -15,6 +15,9 @@ class IndexState {
   /// Builds the method that the likeliest search needs. `home` is where the source data was.
   IndexState(Context& context, Cloud cloud, const IndexOptions& options, Device home);
 
+  /// The way in for algorithms, which then search through a `Request`.
+  static const IndexState& of(const NeighborIndex& index) { return *index.state_; }
+
   [[nodiscard]] const Cloud& cloud() const { return cloud_; }
   [[nodiscard]] const IndexOptions& options() const { return options_; }
   [[nodiscard]] Device device() const { return *options_.device; }
