@@ -10,6 +10,8 @@
 #include "voxnear/hash_map.h"
 #include "voxnear/memory.h"
 #include "voxnear/neighbor_index.h"
+#include "voxnear/normals.h"
 #include "voxnear/nvdb.h"
+#include "voxnear/outliers.h"
 #include "voxnear/stream.h"
 #include "voxnear/view.h"

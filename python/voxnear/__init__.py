@@ -2,6 +2,8 @@
 
 from voxnear import _released_names
 from voxnear._algorithms.downsample import Downsampled, voxel_downsample
+from voxnear._algorithms.normals import Normals, normals
+from voxnear._algorithms.outliers import outliers
 from voxnear._arrays.device import (
     Stream,
     describe,
@@ -41,6 +43,7 @@ __all__ = [
     "Leaves",
     "Mesh",
     "NeighborIndex",
+    "Normals",
     "NvdbContents",
     "NvdbGridInfo",
     "RadiusChunk",
@@ -52,6 +55,8 @@ __all__ = [
     "get_num_threads",
     "inspect_nvdb",
     "load_nvdb",
+    "normals",
+    "outliers",
     "read_mesh",
     "read_points",
     "release_memory",

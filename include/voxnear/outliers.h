@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "voxnear/array.h"
+#include "voxnear/export.h"
+#include "voxnear/neighbor_index.h"
+#include "voxnear/stream.h"
+#include "voxnear/view.h"
+
+namespace voxnear {
+
+struct OutlierOptions {
+  /// For points; an index has its own.
+  RowSplits row_splits = {};
+  double sigma = 2;
+  /// For points: where the work is done; by default where they are.
+  std::optional<Device> device = {};
+};
+
+/// Marks the `[N, d]` points whose mean distance to their k nearest, themselves included, exceeds
+/// their member's mean of those by `sigma` sample deviations, and those that are not finite. The
+/// answer is the same on every device. Never waits, apart from checking row splits.
+VOXNEAR_API Array<bool> outliers(const AnyView& points, std::int64_t k = 16,
+                                 const OutlierOptions& options = {}, const Stream& stream = {});
+
+/// The same for the points of an index.
+VOXNEAR_API Array<bool> outliers(const NeighborIndex& index, std::int64_t k = 16,
+                                 const OutlierOptions& options = {}, const Stream& stream = {});
+
+}  // namespace voxnear

@@ -1,0 +1,67 @@
+// Operators on points.
+
+#include <nanobind/stl/array.h>
+
+#include <array>
+#include <bit>
+
+#include "algorithms/normals/ops.h"
+#include "algorithms/outliers/ops.h"
+#include "binding.h"
+#include "interrupt.h"
+#include "voxnear/normals.h"
+#include "voxnear/outliers.h"
+
+namespace voxnear::python {
+namespace {
+
+using Optional = std::optional<AnyView>;
+using TallyWords = std::array<std::uint64_t, sizeof(detail::ScoreTally) / sizeof(std::uint64_t)>;
+
+auto arrays_of(const Normals& result) { return std::tuple(result.normals, result.eigenvalues); }
+
+void bind_normals(nb::module_& module) {
+  module.def(
+      "normals",
+      [](const NeighborIndex& index, std::int64_t k, std::optional<double> radius,
+         const Optional& toward, const Stream& stream) {
+        return arrays_of(normals(index, k, {.radius = radius, .toward = toward}, stream));
+      },
+      Interruptible());
+  module.def(
+      "normals_of_lists",
+      [](const AnyView& points, const AnyView& indices, const Optional& toward,
+         const Stream& stream) {
+        return arrays_of(detail::normals_of_lists(points, indices, toward, stream));
+      },
+      Interruptible());
+}
+
+void bind_outliers(nb::module_& module) {
+  module.def(
+      "outliers",
+      [](const NeighborIndex& index, std::int64_t k, double sigma, const Stream& stream) {
+        return outliers(index, k, {.sigma = sigma}, stream);
+      },
+      Interruptible());
+  module.def("outlier_scores", detail::outlier_scores, Interruptible());
+  module.def(
+      "tally_scores",
+      [](const AnyView& scores, double low, double high) {
+        return std::bit_cast<TallyWords>(detail::tally_scores(scores, {low, high}));
+      },
+      Interruptible());
+  module.def(
+      "mark_outliers",
+      [](const AnyView& scores, double low, double high, const TallyWords& tally, double sigma) {
+        return detail::mark_outliers(scores, {low, high}, std::bit_cast<detail::ScoreTally>(tally),
+                                     sigma);
+      },
+      Interruptible());
+}
+
+const Section normals_section(bind_normals);
+const Section outliers_section(bind_outliers);
+
+}  // namespace
+}  // namespace voxnear::python
