@@ -69,7 +69,7 @@ AnyArray Context::allocate(DType dtype, const Shape& shape) {
 void Context::track(const std::shared_ptr<Storage>& storage, bool write) {
   if (!storage || device_.is_cpu()) return;
   write ? storage->before_write(stream_) : storage->before_read(stream_);
-  tracked_.push_back({storage, write});
+  if (write || !storage->defer_read(stream_)) tracked_.push_back({storage, write});
 }
 
 void Context::copy_bytes(void* destination, const void* source, std::size_t bytes) {

@@ -75,6 +75,14 @@ void Storage::before_write(const Stream& stream) {
   for (const Use& read : reads_) {
     if (read.stream_id != id) stream.wait(read.event);
   }
+  if (read_deferred_ && home_.impl()->id() != id) stream.wait(home_.record());
+}
+
+bool Storage::defer_read(const Stream& stream) {
+  if (stream.impl() != home_.impl() || home_.native_handle() != nullptr) return false;
+  const std::scoped_lock lock(mutex_);
+  read_deferred_ = true;
+  return true;
 }
 
 void Storage::after_read(const Use& use) {
@@ -96,6 +104,7 @@ void Storage::after_write(const Use& use) {
   const std::scoped_lock lock(mutex_);
   write_ = use;
   reads_.clear();
+  read_deferred_ = false;
 }
 
 }  // namespace voxnear::detail

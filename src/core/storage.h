@@ -45,6 +45,10 @@ class Storage {
   /// Orders `stream` after the last write and every read since.
   void before_write(const Stream& stream);
 
+  /// Notes a read that needs no event, and returns whether this is one. CUDA's default stream is
+  /// never destroyed or captured, so for its own memory the event can wait until a writer needs it.
+  [[nodiscard]] bool defer_read(const Stream& stream);
+
   void after_read(const Use& use);
   void after_write(const Use& use);
 
@@ -58,6 +62,7 @@ class Storage {
   mutable std::mutex mutex_;
   std::optional<Use> write_;  // set once the memory is shared
   std::vector<Use> reads_;    // the latest of each stream
+  bool read_deferred_ = false;
 };
 
 }  // namespace voxnear::detail

@@ -43,7 +43,7 @@ class NotingStream final : public detail::StreamImpl {
   explicit NotingStream(HostMemory& memory) : memory_(memory) {}
 
   [[nodiscard]] Device device() const override { return Device::cuda(); }
-  void* native_handle() override { return this; }
+  void* native_handle() override { return is_default ? nullptr : this; }
   [[nodiscard]] std::uint64_t id() const override { return id_; }
   Stream service_stream() override { return {}; }
   detail::KeptResource& pool() override { return memory_; }
@@ -57,6 +57,7 @@ class NotingStream final : public detail::StreamImpl {
   }
 
   Event record() override {
+    ++events;
     Event event(std::make_shared<NotedEvent>(launches));
     if (after_next_record) std::exchange(after_next_record, nullptr)();
     return event;
@@ -64,6 +65,8 @@ class NotingStream final : public detail::StreamImpl {
 
   void wait(void* event) override { awaited = std::max(awaited, *static_cast<int*>(event)); }
 
+  bool is_default = false;
+  int events = 0;
   int launches = 0;
   int awaited = 0;  ///< of another stream's launches
   std::function<void()> after_next_record;
@@ -89,6 +92,23 @@ TEST(SharedStorage, AWriteWaitsForTwoThreadsThatOvertookEachOtherOnOneStream) {
   read();
   write();
   EXPECT_EQ(writer->awaited, 2);
+}
+
+TEST(SharedStorage, ReadsOnTheDefaultStreamTakeAnEventOnlyWhenAnotherStreamWrites) {
+  HostMemory memory;
+  const auto home = std::make_shared<NotingStream>(memory);
+  const auto writer = std::make_shared<NotingStream>(memory);
+  home->is_default = true;
+  const Array<int> shared = Context(Device::cuda(), Stream(home)).allocate<int>(2);
+  Context(Device::cuda(), Stream(home)).writes(shared);
+  for (int turn = 0; turn < 3; ++turn) {
+    Context context(Device::cuda(), Stream(home));
+    context.reads(shared);
+    context.copy(shared.data() + 1, shared.data(), 1);
+  }
+  EXPECT_EQ(home->events, 1);
+  Context(Device::cuda(), Stream(writer)).writes(shared);
+  EXPECT_EQ(writer->awaited, 3);
 }
 
 TEST(Staging, TransfersWorkWhenNoMemoryCanBePinned) {
