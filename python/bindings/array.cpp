@@ -8,6 +8,29 @@
 #include "voxnear/error.h"
 #include "voxnear/memory.h"
 
+namespace nanobind::detail {
+
+/// A tuple of integers.
+template <>
+struct type_caster<voxnear::Shape> {
+  NB_TYPE_CASTER(voxnear::Shape, const_name("tuple[int, ...]"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept try {
+    if (!isinstance<nanobind::tuple>(source)) return false;
+    std::array<std::int64_t, voxnear::Shape::kMaxRank> extents{};
+    std::size_t rank = 0;
+    for (const handle extent : borrow<nanobind::tuple>(source)) {
+      if (rank == extents.size() || !try_cast(extent, extents[rank++])) return false;
+    }
+    value = voxnear::Shape(std::span(extents.data(), rank));
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+};
+
+}  // namespace nanobind::detail
+
 namespace voxnear::python {
 namespace {
 
@@ -110,6 +133,10 @@ void bind(nb::module_& module) {
                      const auto extents = array.shape().extents();
                      return std::vector<std::int64_t>(extents.begin(), extents.end());
                    })
+      .def_prop_ro("ndim", [](const AnyArray& array) { return array.shape().rank(); })
+      .def_prop_ro("is_cpu", [](const AnyArray& array) { return array.device().is_cpu(); })
+      .def_prop_ro("writable", &AnyArray::writable)
+      .def("reshape", &AnyArray::reshape)
       .def_prop_ro("dtype",
                    [](const AnyArray& array) { return std::string(name_of(array.dtype())); })
       .def_prop_ro("device", [](const AnyArray& array) { return array.device(); })
@@ -143,13 +170,17 @@ void bind(nb::module_& module) {
       },
       nb::sig("def adopt(capsule: object, /) -> tuple[Array, object] | None"));
 
-  // Wraps memory that the caller keeps alive.
-  module.def("borrow", [](std::uintptr_t address, const std::string& dtype,
-                          const std::vector<std::int64_t>& shape, Device device) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    const AnyView view(reinterpret_cast<void*>(address), parse_dtype(dtype), Shape(shape), device,
-                       true);
-    return AnyArray(view, nullptr);
+  // Wraps memory that the caller keeps alive. `dtype` is a position in `dtype_names`.
+  module.def("borrow",
+             [](std::uintptr_t address, std::uint8_t dtype, const Shape& shape, Device device) {
+               // NOLINTNEXTLINE(performance-no-int-to-ptr)
+               const auto* data = reinterpret_cast<const void*>(address);
+               return AnyArray({data, static_cast<DType>(dtype), shape, device, true}, nullptr);
+             });
+  module.def("dtype_names", [] {
+    std::vector<std::string> names(kCodes.size());
+    for (std::size_t i = 0; i < names.size(); ++i) names[i] = name_of(static_cast<DType>(i));
+    return names;
   });
 }
 

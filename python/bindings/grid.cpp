@@ -70,8 +70,8 @@ GridBatch convolve(const GridBatch& grid, const Triple& size, const Triple& stri
 }
 
 template <auto Find>
-AnyArray find(const GridBatch& grid, const AnyView& rows, const RowSplits& splits, bool wide,
-              bool check, const Stream& stream) {
+AnyArray find(const GridBatch& grid, const AnyView& rows, const RowSplits& splits,
+              const Stream& stream, bool wide, bool check) {
   return (grid.*Find)(rows, splits, row_options(wide, check), stream);
 }
 
@@ -163,8 +163,11 @@ void bind_topology(nb::class_<GridBatch>& grid) {
 void bind_arrays(nb::class_<GridBatch>& grid) {
   grid.def("coords", &GridBatch::coords, WithoutGil())
       .def("to_nanovdb", &GridBatch::to_nanovdb, WithoutGil())
-      .def("lookup", find<&GridBatch::lookup>, WithoutGil())
-      .def("lookup_points", find<&GridBatch::lookup_points>, WithoutGil())
+      .def("lookup", find<&GridBatch::lookup>, nb::arg("ijk"), nb::arg("row_splits").none(),
+           nb::arg("stream"), nb::kw_only(), nb::arg("wide"), nb::arg("check"), WithoutGil())
+      .def("lookup_points", find<&GridBatch::lookup_points>, nb::arg("points"),
+           nb::arg("row_splits").none(), nb::arg("stream"), nb::kw_only(), nb::arg("wide"),
+           nb::arg("check"), WithoutGil())
       .def(
           "centers",
           [](const GridBatch& self, const std::string& dtype, const Stream& stream) {

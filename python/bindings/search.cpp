@@ -1,5 +1,4 @@
-// NeighborIndex. Options come as plain arguments: filling a bound struct would cost more than a
-// small search.
+// NeighborIndex and its options.
 
 #include "binding.h"
 #include "interrupt.h"
@@ -11,13 +10,9 @@ namespace {
 using Optional = std::optional<AnyView>;
 using MaybeArray = std::optional<AnyArray>;
 
-/// exclude_self, squared, return_distances, sort, int64 indices, scratch_bytes, check.
-using Flags = std::tuple<bool, bool, bool, bool, bool, std::optional<std::int64_t>, bool>;
-
-SearchOptions options_of(const Flags& flags, const SearchOutputs& out = {}) {
-  const auto& [exclude_self, squared, distances, sort, wide, scratch_bytes, check] = flags;
-  return {exclude_self, squared,       distances, sort, wide ? DType::int64 : DType::int32,
-          out,          scratch_bytes, check};
+SearchOptions with_outputs(SearchOptions options, const SearchOutputs& out) {
+  options.out = out;
+  return options;
 }
 
 Radius radius_of(double one, const Optional& each) { return each ? Radius(*each) : Radius(one); }
@@ -28,28 +23,28 @@ MaybeArray if_wanted(const AnyArray& distances) {
 }
 
 auto knn(const NeighborIndex& index, const Optional& queries, std::int64_t k,
-         const Optional& row_splits, const Flags& flags, const Stream& stream,
+         const Optional& row_splits, const SearchOptions& options, const Stream& stream,
          const Optional& out_indices, const Optional& out_distances) {
-  const KnnResult result =
-      index.knn(queries, k, row_splits, options_of(flags, {out_indices, out_distances}), stream);
+  const KnnResult result = index.knn(queries, k, row_splits,
+                                     with_outputs(options, {out_indices, out_distances}), stream);
   return std::tuple(result.indices, if_wanted(result.distances));
 }
 
 auto hybrid(const NeighborIndex& index, const Optional& queries, double radius,
-            const Optional& radii, std::int64_t k, const Optional& row_splits, const Flags& flags,
-            const Stream& stream, const Optional& out_indices, const Optional& out_distances,
-            const Optional& out_counts) {
+            const Optional& radii, std::int64_t k, const Optional& row_splits,
+            const SearchOptions& options, const Stream& stream, const Optional& out_indices,
+            const Optional& out_distances, const Optional& out_counts) {
   const HybridResult result =
       index.hybrid(queries, radius_of(radius, radii), k, row_splits,
-                   options_of(flags, {out_indices, out_distances, out_counts}), stream);
+                   with_outputs(options, {out_indices, out_distances, out_counts}), stream);
   return std::tuple(result.indices, if_wanted(result.distances), AnyArray(result.counts));
 }
 
 AnyArray count(const NeighborIndex& index, const Optional& queries, double radius,
-               const Optional& radii, const Optional& row_splits, const Flags& flags,
+               const Optional& radii, const Optional& row_splits, const SearchOptions& options,
                const Stream& stream, const Optional& out) {
   return index.count(queries, radius_of(radius, radii), row_splits,
-                     options_of(flags, {.counts = out}), stream);
+                     with_outputs(options, {.counts = out}), stream);
 }
 
 auto pairs_of(const RadiusResult& result) {
@@ -57,17 +52,16 @@ auto pairs_of(const RadiusResult& result) {
 }
 
 auto within(const NeighborIndex& index, const Optional& queries, double radius,
-            const Optional& radii, const Optional& row_splits, const Flags& flags,
+            const Optional& radii, const Optional& row_splits, const SearchOptions& options,
             const Stream& stream) {
-  return pairs_of(
-      index.radius(queries, radius_of(radius, radii), row_splits, options_of(flags), stream));
+  return pairs_of(index.radius(queries, radius_of(radius, radii), row_splits, options, stream));
 }
 
 RadiusChunks chunks(const NeighborIndex& index, const Optional& queries, double radius,
                     const Optional& radii, std::int64_t max_pairs, const Optional& row_splits,
-                    const Flags& flags, const Stream& stream) {
-  return index.radius_chunks(queries, radius_of(radius, radii), max_pairs, row_splits,
-                             options_of(flags), stream);
+                    const SearchOptions& options, const Stream& stream) {
+  return index.radius_chunks(queries, radius_of(radius, radii), max_pairs, row_splits, options,
+                             stream);
 }
 
 auto next_chunk(RadiusChunks& chunks, const Stream& stream) {
@@ -78,20 +72,48 @@ auto next_chunk(RadiusChunks& chunks, const Stream& stream) {
   return chunk ? std::optional(parts(*chunk)) : std::nullopt;
 }
 
+void bind_options(nb::module_& module) {
+  nb::enum_<Metric>(module, "Metric")
+      .value("l2", Metric::l2)
+      .value("l1", Metric::l1)
+      .value("linf", Metric::linf);
+  nb::enum_<SearchMethod>(module, "SearchMethod")
+      .value("auto", SearchMethod::automatic)
+      .value("tree", SearchMethod::tree)
+      .value("grid", SearchMethod::grid)
+      .value("brute", SearchMethod::brute)
+      .value("gemm", SearchMethod::gemm);
+  nb::class_<SearchOptions>(module, "SearchOptions")
+      .def(nb::init<>())
+      .def_rw("exclude_self", &SearchOptions::exclude_self)
+      .def_rw("squared", &SearchOptions::squared)
+      .def_rw("return_distances", &SearchOptions::return_distances)
+      .def_rw("sort", &SearchOptions::sort)
+      .def_rw("scratch_bytes", &SearchOptions::scratch_bytes)
+      .def_rw("check", &SearchOptions::check)
+      .def_prop_rw(
+          "index_dtype",
+          [](const SearchOptions& self) { return std::string(name_of(self.index_dtype)); },
+          [](SearchOptions& self, const std::string& name) {
+            self.index_dtype = parse_dtype(name);
+          });
+}
+
 void bind(nb::module_& module) {
+  using namespace nb::literals;
+  bind_options(module);
   nb::class_<RadiusChunks>(module, "RadiusChunks").def("next", next_chunk, Interruptible());
 
   nb::class_<NeighborIndex>(module, "NeighborIndex")
       .def_static(
           "build",
-          [](const AnyView& points, const Optional& row_splits, int metric, int method,
-             std::optional<double> radius, Device device, bool check, const Stream& stream) {
-            return NeighborIndex(points, row_splits,
-                                 {static_cast<Metric>(metric), static_cast<SearchMethod>(method),
-                                  radius, device, check},
+          [](const AnyView& points, const Optional& row_splits, const Stream& stream, Metric metric,
+             SearchMethod method, std::optional<double> radius, Device device, bool check) {
+            return NeighborIndex(points, row_splits, {metric, method, radius, device, check},
                                  stream);
           },
-          Interruptible())
+          "points"_a, "row_splits"_a.none(), "stream"_a, nb::kw_only(), "metric"_a, "method"_a,
+          "radius"_a.none(), "device"_a, "check"_a, Interruptible())
       .def("knn", knn, Interruptible())
       .def("hybrid", hybrid, Interruptible())
       .def("count", count, Interruptible())

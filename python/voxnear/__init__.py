@@ -4,6 +4,7 @@ from voxnear import _released_names
 from voxnear._algorithms.downsample import Downsampled, voxel_downsample
 from voxnear._algorithms.normals import Normals, normals
 from voxnear._algorithms.outliers import outliers
+from voxnear._arrays.call import _restore_source
 from voxnear._arrays.device import (
     Stream,
     describe,
@@ -18,7 +19,7 @@ from voxnear._core import version as __version__
 from voxnear._files.nvdb import NvdbContents, NvdbGridInfo, inspect_nvdb, load_nvdb, save_nvdb
 from voxnear._files.readers import Mesh, read_mesh, read_points
 from voxnear._structures.grid import GridBatch, KernelPairs, Leaves
-from voxnear._structures.hash import HashItems, HashMap, HashSet, Insertion
+from voxnear._structures.hash import HashItems, HashMap, HashSet, Insertion, _Views
 from voxnear._structures.search import (
     HybridResult,
     KnnResult,
@@ -65,4 +66,5 @@ __all__ = [
     "voxel_downsample",
 ]
 
-_released_names.register()
+_released_names.publish(__name__, _restore_source, _Views)
+_released_names.register(globals() | {"restore_source": _restore_source})

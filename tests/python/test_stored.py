@@ -4,6 +4,7 @@ To add a release's: `python tests/python/test_stored.py`. Never change those of 
 """
 
 import pickle
+import pickletools
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import voxnear
+import voxnear.open3d
 from voxnear import GridBatch, HashMap, HashSet, NeighborIndex
 from voxnear.cli import main
 
@@ -98,6 +100,45 @@ def test_a_pickle_from_a_gpu_that_is_absent_opens_on_the_cpu(name):
     with pytest.warns(UserWarning, match="cuda:99 is not usable"):
         copy.__setstate__(original.__getstate__() | {"device": "cuda:99"})
     assert repr(copy) == repr(original)
+
+
+# All that a pickle of release 0.1.0 can name, by the module that it named.
+NAMED_BY_0_1_0 = {
+    "_array": "DeviceArray",
+    "_core": "DeviceError FormatError",
+    "_device": "Stream describe devices get_num_threads release_memory set_num_threads",
+    "_downsample": "Downsampled voxel_downsample",
+    "_grid": "GridBatch KernelPairs Leaves",
+    "_hash": "HashItems HashMap HashSet Insertion _Views",
+    "_nvdb": "NvdbContents NvdbGridInfo inspect_nvdb load_nvdb save_nvdb",
+    "_readers": "read_mesh read_points",
+    "_readers.geometry": "Mesh",
+    "_search": "HybridResult KnnResult NeighborIndex RadiusChunk RadiusResult",
+    "open3d._hash": "HashMap HashSet",
+    "open3d._nns": "NearestNeighborSearch",
+    "open3d._ops": "Neighbors SpatialHashTable",
+}
+
+
+@pytest.mark.parametrize("module", NAMED_BY_0_1_0)
+def test_every_name_in_a_released_pickle_is_found(module):
+    package = voxnear.open3d if module.startswith("open3d") else voxnear
+    for name in NAMED_BY_0_1_0[module].split():
+        found = pickle.loads(f"cvoxnear.{module}\n{name}\n.".encode())
+        assert found is getattr(package, name)
+
+
+def test_new_pickles_name_no_private_module():
+    grid, table = GridBatch.from_coords(IJK), HashMap(values={"rows": "int8"})
+    index = NeighborIndex(np.float32(IJK))
+    objects = [grid, grid.leaves(), table, table.values, index, index.knn(None, 1)]
+    for package in (voxnear, voxnear.open3d):
+        objects += [getattr(package, name) for name in package.__all__]
+    stored = pickle.dumps(objects, protocol=2)
+    names = [name for code, name, _ in pickletools.genops(stored) if code.name == "GLOBAL"]
+    modules = {name.split()[0] for name in names if name.startswith("voxnear")}
+    assert modules == {"voxnear", "voxnear.open3d"}
+    assert pickle.loads(stored)[0].coords().tolist() == IJK
 
 
 if __name__ == "__main__":

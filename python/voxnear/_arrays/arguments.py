@@ -2,8 +2,7 @@
 
 import operator
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,8 @@ import numpy as np
 
 def integer(value: Any, name: str, bits: int = 64) -> int:
     """The value as an int that fits a signed word of this size."""
+    if type(value) is int and 0 <= value < 1 << 30:
+        return value
     try:
         if isinstance(value, bool):
             raise TypeError
@@ -54,11 +55,27 @@ def dtype_name(value: Any, name: str) -> str:
         raise TypeError(f"{name} must be an element type, but is {value!r}") from None
 
 
-@contextmanager
-def splits_named(name: str) -> Iterator[None]:
+def index_dtype_name(value: Any) -> str:
+    """The name of an `index_dtype` argument, which must be int32 or int64."""
+    if type(value) is str and value in ("int32", "int64"):
+        return value
+    name = dtype_name(value, "index_dtype")
+    if name not in ("int32", "int64"):
+        raise TypeError(f"index_dtype must be int32 or int64, but is {name}")
+    return name
+
+
+class splits_named:
     """For a call that passes an argument of this name on as `row_splits`: errors blame the name."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        error.args = (re.sub(r"\brow_splits\b", name, str(error)),)
-        raise
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, (ValueError, TypeError)):
+            error.args = (re.sub(r"\brow_splits\b", self._name, str(error)),)

@@ -7,6 +7,7 @@ A method reads::
         return call.result(result)
 """
 
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,16 @@ from voxnear import _core
 from voxnear._arrays import pending
 from voxnear._arrays.device import CPU, Stream, to_device
 from voxnear._arrays.device_array import DeviceArray
-from voxnear._arrays.libraries import CUPY, DLPACK, NUMPY, TORCH, Library, library_of
+from voxnear._arrays.libraries import (
+    CUPY,
+    DLPACK,
+    NUMPY,
+    TORCH,
+    Library,
+    library_of,
+    torch_memory_error,
+    torch_stream_of,
+)
 from voxnear._arrays.stored import is_usable
 
 # An array of NumPy, PyTorch, CuPy or another DLPack producer.
@@ -37,7 +47,13 @@ class Source(NamedTuple):
     def of(array: Array) -> "Source":
         """The source of a user's array."""
         library = library_of(array)
-        return HOST if library is NUMPY else Source(library, library.device(array))
+        if library is NUMPY:
+            return HOST
+        return (
+            _torch_source(array.device)
+            if library is TORCH
+            else Source(library, library.device(array))
+        )
 
     def moved_to(self, device: _core.Device) -> "Source":
         """The source of an object after `.to(device)`: NumPy stays on the host, others follow."""
@@ -48,16 +64,22 @@ class Source(NamedTuple):
         return HOST if device.is_cpu else Source(DLPACK, device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore_source, (_LIBRARY_NAMES[self.library], self.device.name)
+        return _restore_source, (_LIBRARY_NAMES[self.library], self.device.name)
 
 
 HOST = Source(NUMPY, CPU)
 
-# Pickles hold these names and that of `restore_source`.
+
+@cache
+def _torch_source(device: Any) -> Source:
+    return Source(TORCH, to_device(device))
+
+
+# Pickles hold these names, and that of `_restore_source` at the top of the package.
 _LIBRARY_NAMES = {NUMPY: "numpy", TORCH: "torch", CUPY: "cupy", DLPACK: "dlpack"}
 
 
-def restore_source(library: str, device: str) -> Source:
+def _restore_source(library: str, device: str) -> Source:
     """A pickled source. It falls back to NumPy without its library, and the CPU without its GPU."""
     try:
         if library in ("torch", "cupy"):
@@ -67,6 +89,9 @@ def restore_source(library: str, device: str) -> Source:
     by_name = {name: known for known, name in _LIBRARY_NAMES.items()}
     source = Source(by_name[library], to_device(device))
     return source if is_usable(source.device) else source.moved_to(CPU)
+
+
+_named_torch_stream = lru_cache(maxsize=256)(torch_stream_of)
 
 
 def _foreign_stream(stream: Any, device: _core.Device) -> _core.Stream:
@@ -101,20 +126,39 @@ def _cast_list(given: Array, name: str, dtype: str) -> Array:
 class Call:
     """A call that runs on `device` and answers in the manner of `source`."""
 
-    __slots__ = ("_inputs", "_outputs", "_torch_scope", "device", "source", "stream")
+    __slots__ = (
+        "_outputs",
+        "_torch_scope",
+        "device",
+        "in_flight",
+        "owners",
+        "source",
+        "stream",
+        "torch_stream",
+    )
 
     def __init__(self, device: _core.Device, source: Source, stream: Any = None) -> None:
         self.device = device
         self.source = source
-        self._inputs: list[tuple[object, bool]] = []
-        self._outputs: list[_core.Array] = []
+        # Owners of memory that must live until the call returns, or until its work is done.
+        self.owners: list[object] = []
+        self.in_flight: list[object] = []
+        # PyTorch's form of the stream, if it is one of PyTorch's and current during the call.
+        self.torch_stream: Any = None
+        self._outputs: tuple[_core.Array, ...] = ()
         self._torch_scope: Any = None
+        if stream is None and device.is_cpu:
+            self.stream = _NO_STREAM
+            return
         library = source.library if source.device == device else DLPACK
         if stream is None:
-            self.stream = _NO_STREAM if device.is_cpu else library.current_stream(device)
+            if library is TORCH:
+                self.stream, self.torch_stream = TORCH.streams(device)
+            else:
+                self.stream = library.current_stream(device)
         elif library is TORCH and TORCH.is_stream(stream, device):
             self._torch_scope = TORCH.make_current(stream, device)
-            self.stream = TORCH.stream_of(stream, device)
+            self.stream, self.torch_stream = _named_torch_stream(stream, device), stream
         else:
             self.stream = _foreign_stream(stream, device)
 
@@ -129,16 +173,17 @@ class Call:
             self._torch_scope.__enter__()
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._torch_scope is not None:
-            self._torch_scope.__exit__(*error)
-        if not self.device.is_cpu:
-            for output in self._outputs:
-                output.record_write(self.stream)
-            pending.hold([owner for owner, in_flight in self._inputs if in_flight], self.stream)
-
-    def _keep(self, owner: object, in_flight: bool) -> None:
-        self._inputs.append((owner, in_flight))
+            self._torch_scope.__exit__(kind, error, traceback)
+        if self.stream is _NO_STREAM:
+            return
+        for output in self._outputs:
+            output.record_write(self.stream)
+        if self.in_flight or pending.held:
+            pending.hold(self.in_flight, self.stream)
+        if kind is MemoryError and error is not None and self.source.library is TORCH:
+            raise torch_memory_error()(*error.args) from None
 
     def array(self, array: Array, name: str, list_dtype: str | None = None) -> object:
         """A user's array as an argument for the bindings.
@@ -149,7 +194,15 @@ class Call:
             raise TypeError(f"{name} must be an array, but is None")
         if list_dtype is not None and isinstance(array, (list, tuple)):
             return _cast_list(np.asarray(self.array(array, name)), name, list_dtype)
-        return library_of(array).take(array, name, self.stream, self._keep)
+        return library_of(array).take(array, name, self)
+
+    def operand(self, array: Array, name: str) -> object:
+        """Like `array`, and quicker for a tensor, which is taken as PyTorch's own operators take
+        it: if another stream allocated it, the caller must keep it alive or call `record_stream`.
+        """
+        if self.torch_stream is None or Source.of(array) is not self.source:
+            return self.array(array, name)
+        return TORCH.borrow(array, name, self)[1]
 
     def optional(self, array: Array | None, name: str) -> object | None:
         """Like `array`, for an argument that may be None."""
@@ -162,17 +215,24 @@ class Call:
             raise ValueError(f"{name} must be a contiguous, writable array")
         library.note_write(array)
         if isinstance(array, DeviceArray) and array._array.device == self.device:
-            self._outputs.append(array._array)
+            self._outputs += (array._array,)
         return self.array(array, name)
 
     def result(self, array: _core.Array) -> Array:
         """A new array from the bindings, in the library and memory of the call's source."""
         library, device = self.source
+        if device is CPU:
+            return library.give(array if array.is_cpu else array.to_host())
         if array.device != device:
             array = array.to_host()
             if not device.is_cpu:
                 array = _core.copy_of(array, device, library.current_stream(device))
-        elif not device.is_cpu and device != self.device and library is not DLPACK:
+        elif (
+            self.torch_stream is None
+            and device != self.device
+            and library is not DLPACK
+            and not device.is_cpu
+        ):
             # From another device it arrives on the default stream, and would be freed in its order.
             stream, arrived = library.current_stream(device), array
             array = _core.copy_of(arrived, device, stream)

@@ -12,7 +12,7 @@ CPU = _core.Device.parse("cpu")
 
 @cache
 def _parse(name: str) -> _core.Device:
-    if name == "cpu:0":
+    if name in ("cpu", "cpu:0"):
         return CPU
     return _core.Device.parse(name.replace("xpu", "sycl", 1) if name.startswith("xpu") else name)
 

@@ -5,8 +5,8 @@ No library but NumPy is imported here. The others are loaded already if their ar
 
 import sys
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,12 +14,11 @@ from voxnear import _core
 from voxnear._arrays.device import CPU, to_device
 from voxnear._arrays.device_array import DeviceArray
 
+if TYPE_CHECKING:
+    from voxnear._arrays.call import Call
+
 _NUMPY_TYPES = frozenset("?bhilqBHILQefd")
 _MAX_RANK = 8
-
-# keep(owner, in_flight) holds an owner of memory until the call returns or, if `in_flight`, until
-# the call's work on the device is done.
-Keep = Callable[[object, bool], None]
 
 
 class Library:
@@ -37,14 +36,14 @@ class Library:
         """The stream for a call on a GPU that names none."""
         return _core.Stream.of(device)
 
-    def take(self, array: Any, name: str, stream: _core.Stream, keep: Keep) -> object:
-        """The array, contiguous and ready on `stream`, in a form that the bindings accept."""
-        device = self.device(array)
+    def take(self, array: Any, name: str, call: "Call") -> object:
+        """The array, contiguous and ready on the call's stream, in a form for the bindings."""
+        device, stream = self.device(array), call.stream
         if device.is_cpu:
-            return NUMPY.take(np.from_dlpack(array), name, stream, keep)
+            return NUMPY.take(np.from_dlpack(array), name, call)
         if isinstance(array, DeviceArray):
             array._array.make_ready_on(stream if stream.device == device else _core.Stream())
-            keep(array, True)
+            call.in_flight.append(array)
             return array._array
         handle = stream.handle if stream.device == device else 0
         # DLPack calls CUDA's default stream 1.
@@ -52,7 +51,7 @@ class Library:
         adopted = _core.adopt(capsule)
         if adopted is None:
             raise TypeError(f"{name} must be a contiguous array of bools, integers or reals")
-        keep(adopted, True)
+        call.in_flight.append(adopted)
         return adopted[0]
 
     def can_write(self, array: Any) -> bool:
@@ -66,7 +65,7 @@ class Library:
 
     def give(self, array: _core.Array) -> Any:
         """A result as this library's array, in the same memory."""
-        return array.numpy() if array.device.is_cpu else DeviceArray(array)
+        return array.numpy() if array.is_cpu else DeviceArray(array)
 
 
 class NumPy(Library):
@@ -75,7 +74,7 @@ class NumPy(Library):
     def device(self, array: Any) -> _core.Device:
         return CPU
 
-    def take(self, array: Any, name: str, stream: _core.Stream, keep: Keep) -> object:
+    def take(self, array: Any, name: str, call: "Call") -> object:
         if type(array) is not np.ndarray:
             try:
                 array = np.asarray(array)
@@ -99,55 +98,56 @@ class PyTorch(Library):
     """PyTorch, on its current stream and with its allocator."""
 
     def device(self, array: Any) -> _core.Device:
-        return CPU if array.is_cpu else to_device(array.device)
-
-    @staticmethod
-    def _module(device: _core.Device) -> Any:
-        return getattr(sys.modules["torch"], "cuda" if device.is_cuda else "xpu")
+        return _torch_device(array.device)
 
     def is_stream(self, stream: Any, device: _core.Device) -> bool:
         """Whether `stream` is one of PyTorch's on this GPU."""
         return (
             not device.is_cpu
-            and isinstance(stream, self._module(device).Stream)
-            and to_device(stream.device) == device
+            and isinstance(stream, _torch_module(device).Stream)
+            and _torch_device(stream.device) == device
         )
 
     def make_current(self, stream: Any, device: _core.Device) -> Any:
         """A context manager under which PyTorch's allocator serves `stream`."""
-        return self._module(device).stream(stream)
+        return _torch_module(device).stream(stream)
 
-    def stream_of(self, stream: Any, device: _core.Device) -> _core.Stream:
-        """Our form of PyTorch's stream, for use only while that is the current one."""
-        return _torch_stream(stream, device)
+    def streams(self, device: _core.Device) -> tuple[_core.Stream, Any]:
+        """The current stream in our form, for use only while it is current, and in PyTorch's."""
+        return _stream_reader(device)()
 
     def current_stream(self, device: _core.Device) -> _core.Stream:
-        return _torch_stream(self._module(device).current_stream(device.index), device)
+        return self.streams(device)[0]
 
-    def take(self, array: Any, name: str, stream: _core.Stream, keep: Keep) -> object:
-        torch = sys.modules["torch"]
-        if array.layout is not torch.strided or array.is_complex() or array.is_quantized:
+    def borrow(self, tensor: Any, name: str, call: "Call") -> tuple[Any, _core.Array]:
+        """The tensor or a contiguous copy, which lives until the call returns, and its memory."""
+        dtype = _torch_dtypes().get(tensor.dtype)
+        if dtype is None or tensor.layout is not sys.modules["torch"].strided:
             raise TypeError(f"{name} must be a dense tensor of bools, integers or reals")
-        device = self.device(array)
-        if array.is_neg() or not array.is_contiguous():
-            array = array.detach().resolve_neg().contiguous()
-        in_flight = False
-        if not device.is_cpu:
-            current = self._module(device).current_stream(device.index)
-            producer = _torch_stream(current, device)
-            if producer is stream:
-                # PyTorch then delays the tensor's reuse, unless it came through DLPack as ours do.
-                array.record_stream(current)
-                in_flight = not array.untyped_storage().resizable()
-            else:
-                reader = stream if stream.device == device else _core.Stream.of(device)
-                reader.wait(producer.record())
-                in_flight = True
-        keep(array, in_flight)
-        address = array.data_ptr()
-        if address == 0 and array.numel() > 0:
-            raise TypeError(f"{name} must hold its own data, but is a {type(array).__name__}")
-        return _core.borrow(address, str(array.dtype)[6:], array.shape, device)
+        if tensor.is_neg() or not tensor.is_contiguous():
+            tensor = tensor.detach().resolve_neg().contiguous()
+        address, shape = tensor.data_ptr(), tensor.shape
+        if address == 0 and tensor.numel() > 0:
+            raise TypeError(f"{name} must hold its own data, but is a {type(tensor).__name__}")
+        if len(shape) > _MAX_RANK:
+            raise ValueError(f"{name} has {len(shape)} axes; the most is {_MAX_RANK}")
+        call.owners.append(tensor)
+        return tensor, _core.borrow(address, dtype, shape, _torch_device(tensor.device))
+
+    def take(self, array: Any, name: str, call: "Call") -> object:
+        tensor, memory = self.borrow(array, name, call)
+        if tensor.is_cpu:
+            return memory
+        device = memory.device
+        if call.torch_stream is None or device != call.device:
+            reader = call.stream if call.device == device else _core.Stream.of(device)
+            reader.wait(self.current_stream(device).record())
+            call.in_flight.append(tensor)
+        elif tensor.untyped_storage().resizable():
+            tensor.record_stream(call.torch_stream)  # in case another stream allocated it
+        else:  # memory from another library, which PyTorch's allocator does not know
+            call.in_flight.append(tensor)
+        return memory
 
     def can_write(self, array: Any) -> bool:
         return bool(array.is_contiguous() and not array.is_neg() and not array.requires_grad)
@@ -158,15 +158,50 @@ class PyTorch(Library):
             sys.modules["torch"].autograd.graph.increment_version(array)
 
     def give(self, array: _core.Array) -> Any:
-        return sys.modules["torch"].from_dlpack(array.capsule())
+        tensor = None if array.is_cpu else _core.tensor_of(array)
+        return sys.modules["torch"]._C._from_dlpack(array.capsule()) if tensor is None else tensor
 
 
-@lru_cache(maxsize=256)
-def _torch_stream(stream: Any, device: _core.Device) -> _core.Stream:
+_torch_device = cache(to_device)
+
+
+def _torch_module(device: _core.Device) -> Any:
+    return getattr(sys.modules["torch"], "cuda" if device.is_cuda else "xpu")
+
+
+@cache
+def _torch_dtypes() -> dict[Any, int]:
+    torch = sys.modules["torch"]
+    return {getattr(torch, name, None): i for i, name in enumerate(_core.dtype_names())}
+
+
+@cache
+def torch_memory_error() -> type[MemoryError]:
+    """A `MemoryError` that handlers of PyTorch's own error catch too."""
+    bases = MemoryError, sys.modules["torch"].cuda.OutOfMemoryError
+    return type("OutOfMemoryError", bases, {"__reduce__": lambda self: (MemoryError, self.args)})
+
+
+def torch_stream_of(stream: Any, device: _core.Device) -> _core.Stream:
+    """Our form of a stream of PyTorch's, for use only while that is the current one."""
     if device.is_cuda:
-        ours = _core.Stream.cuda(stream.cuda_stream, device.index, stream)
-        return _core.with_torch_memory(ours, "cuda")
-    return _core.with_torch_memory(_core.Stream.sycl(stream.sycl_queue), "xpu")
+        return _core.with_torch_memory(_core.Stream.cuda(stream.cuda_stream, device.index, stream))
+    return _core.with_torch_memory(_core.Stream.sycl(stream.sycl_queue))
+
+
+@cache
+def _stream_reader(device: _core.Device) -> Callable[[], tuple[_core.Stream, Any]]:
+    """Asks PyTorch for the handle alone: its stream objects take microseconds to make."""
+    index, kind = device.index, "cuda" if device.is_cuda else "xpu"
+    _torch_module(device).init()
+    current_handle = getattr(sys.modules["torch"]._C, f"_{kind}_getCurrentRawStream")
+
+    @lru_cache(maxsize=256)
+    def with_handle(_handle: int) -> tuple[_core.Stream, Any]:
+        stream = _torch_module(device).current_stream(index)
+        return torch_stream_of(stream, device), stream
+
+    return lambda: with_handle(current_handle(index))
 
 
 class CuPy(Library):
@@ -176,16 +211,16 @@ class CuPy(Library):
         stream = sys.modules["cupy"].cuda.get_current_stream(device.index)
         return _core.Stream.cuda(stream.ptr, device.index, stream)
 
-    def take(self, array: Any, name: str, stream: _core.Stream, keep: Keep) -> object:
+    def take(self, array: Any, name: str, call: "Call") -> object:
         with array.device:
             contiguous = array if array.flags.c_contiguous else array.copy(order="C")
-            return super().take(contiguous, name, stream, keep)
+            return super().take(contiguous, name, call)
 
     def can_write(self, array: Any) -> bool:
         return bool(array.flags.c_contiguous)
 
     def give(self, array: _core.Array) -> Any:
-        if array.device.is_cpu:
+        if array.is_cpu:
             return array.numpy()
         cupy = sys.modules["cupy"]
         with cupy.cuda.Device(array.device.index):
@@ -197,13 +232,15 @@ NUMPY = NumPy()
 TORCH = PyTorch()
 CUPY = CuPy()
 
+_ARRAY_TYPES = (("numpy", "ndarray", NUMPY), ("torch", "Tensor", TORCH), ("cupy", "ndarray", CUPY))
+_BY_TYPE: dict[type, Library] = {}
+
 
 def library_of(array: Any) -> Library:
     """The library that the array belongs to."""
-    if isinstance(array, np.ndarray):
-        return NUMPY
-    if "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor):
-        return TORCH
-    if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
-        return CUPY
+    if (library := _BY_TYPE.get(type(array))) is not None:
+        return library
+    for module, name, library in _ARRAY_TYPES:
+        if isinstance(array, getattr(sys.modules.get(module), name, ())):
+            return _BY_TYPE.setdefault(type(array), library)
     return DLPACK if hasattr(array, "__dlpack__") else NUMPY

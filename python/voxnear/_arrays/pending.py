@@ -6,7 +6,7 @@ from collections import deque
 from voxnear import _core
 
 # Oldest first.
-_held: deque[tuple[_core.Event, list[object]]] = deque()
+held: deque[tuple[_core.Event, list[object]]] = deque()
 _lock = threading.RLock()
 
 
@@ -14,12 +14,12 @@ def hold(inputs: list[object], stream: _core.Stream) -> None:
     """Keeps the inputs alive until the work now on `stream` is done, and lets earlier ones go."""
     with _lock:
         if inputs:
-            _held.append((stream.record(), inputs))
+            held.append((stream.record(), inputs))
         drop_finished()
 
 
 def drop_finished() -> None:
     """Lets go of the inputs that have been read."""
     with _lock:
-        while _held and _held[0][0].done():
-            _held.popleft()
+        while held and held[0][0].done():
+            held.popleft()

@@ -135,7 +135,7 @@ class GridBatch:
             grid = _core.GridBatch.from_points(xyz, splits, *_place(call, voxel_size, origin))
             if not return_inverse:
                 return cls._of(grid, call.source)
-            inverse = grid.lookup_points(xyz, splits, wide, False, call.stream)
+            inverse = grid.lookup_points(xyz, splits, call.stream, wide=wide, check=False)
             return cls._of(grid, call.source), call.result(inverse)
 
     @classmethod
@@ -464,7 +464,9 @@ class GridBatch:
         with self._call(stream, ijk) as call:
             rows = call.array(ijk, "ijk"), call.optional(row_splits, "row_splits")
             return call.result(
-                self._grid.lookup(*rows, wide_rows(index_dtype), bool(check), call.stream)
+                self._grid.lookup(
+                    *rows, call.stream, wide=wide_rows(index_dtype), check=bool(check)
+                )
             )
 
     def lookup_points(
@@ -480,7 +482,9 @@ class GridBatch:
         with self._call(stream, points) as call:
             rows = call.array(points, "points", "float64"), call.optional(row_splits, "row_splits")
             return call.result(
-                self._grid.lookup_points(*rows, wide_rows(index_dtype), bool(check), call.stream)
+                self._grid.lookup_points(
+                    *rows, call.stream, wide=wide_rows(index_dtype), check=bool(check)
+                )
             )
 
     def rows_in(

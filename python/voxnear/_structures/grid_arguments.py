@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from voxnear._arrays.arguments import dtype_name, integer
+from voxnear._arrays.arguments import index_dtype_name, integer
 
 
 def _plain(value: Any) -> Any:
@@ -46,10 +46,7 @@ def per_axis(value: Any, name: str) -> list[int]:
 
 def wide_rows(index_dtype: Any) -> bool:
     """Whether rows are asked for as int64."""
-    name = index_dtype if type(index_dtype) is str else dtype_name(index_dtype, "index_dtype")
-    if name not in ("int32", "int64"):
-        raise TypeError(f"index_dtype must be int32 or int64, but is {name}")
-    return name == "int64"
+    return index_dtype_name(index_dtype) == "int64"
 
 
 def member_index(value: Any, size: int) -> int:

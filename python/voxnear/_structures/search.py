@@ -4,24 +4,18 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from voxnear import _core
 from voxnear._arrays.arguments import choice, integer, number
-from voxnear._arrays.call import HOST, Array, Call, Source
-from voxnear._arrays.device import CPU, to_device
+from voxnear._arrays.call import Array, Call, Source
+from voxnear._arrays.device import to_device
 from voxnear._arrays.libraries import CUPY, TORCH
 from voxnear._arrays.stored import check_version, restore_device
-from voxnear._structures.search_arguments import outputs, pack_flags, results, split_radius
+from voxnear._structures.search_arguments import outputs, results, search_options, split_radius
 
-# In the order of the C++ enumerations.
-_METRICS = ("l2", "l1", "linf")
-_METHODS = ("auto", "tree", "grid", "brute", "gemm")
+_METRICS = dict(_core.Metric.__members__)
+_METHODS = dict(_core.SearchMethod.__members__)
 
 _PICKLE_VERSION = 1
-
-# A call on NumPy arrays on the CPU holds nothing, so one serves all.
-_HOST = Call(CPU, HOST)
 
 
 class KnnResult(NamedTuple):
@@ -96,15 +90,14 @@ class NeighborIndex:
             self._index = _core.NeighborIndex.build(
                 call.array(points, "points", "float64"),
                 call.optional(row_splits, "row_splits"),
-                _METRICS.index(metric),
-                _METHODS.index(method),
-                self._radius,
-                call.device,
-                bool(check),
                 call.stream,
+                metric=_METRICS[metric],
+                method=_METHODS[method],
+                radius=self._radius,
+                device=call.device,
+                check=bool(check),
             )
         self._device = call.device
-        self._on_cpu = call.device.is_cpu
         self._source = call.source
         self._dtype = self._index.points.dtype
 
@@ -130,27 +123,20 @@ class NeighborIndex:
         stream: Any = None,
     ) -> KnnResult:
         """The k nearest points of each query."""
-        flags = pack_flags(
-            exclude_self, squared, return_distances, True, index_dtype, scratch_bytes, check
+        options = search_options(
+            exclude_self=exclude_self,
+            squared=squared,
+            return_distances=return_distances,
+            index_dtype=index_dtype,
+            scratch_bytes=scratch_bytes,
+            check=check,
         )
-        if type(queries) is np.ndarray and self._on_cpu and row_splits is out is stream is None:
-            # One query in a loop is common, and a Call of its own would cost as much as the search.
-            indices, distances = self._index.knn(
-                _HOST.array(queries, "queries"),
-                integer(k, "k"),
-                None,
-                flags,
-                _HOST.stream,
-                None,
-                None,
-            )
-            return KnnResult(indices.numpy(), None if distances is None else distances.numpy())
         with self._call(queries, stream) as call:
             arrays = self._index.knn(
                 self._queries(call, queries),
                 integer(k, "k"),
                 call.optional(row_splits, "row_splits"),
-                flags,
+                options,
                 call.stream,
                 *outputs(call, out, KnnResult._fields),
             )
@@ -173,8 +159,13 @@ class NeighborIndex:
         stream: Any = None,
     ) -> HybridResult:
         """The k nearest points among those within `radius`."""
-        flags = pack_flags(
-            exclude_self, squared, return_distances, True, index_dtype, scratch_bytes, check
+        options = search_options(
+            exclude_self=exclude_self,
+            squared=squared,
+            return_distances=return_distances,
+            index_dtype=index_dtype,
+            scratch_bytes=scratch_bytes,
+            check=check,
         )
         with self._call(queries, stream) as call:
             arrays = self._index.hybrid(
@@ -182,7 +173,7 @@ class NeighborIndex:
                 *split_radius(call, radius),
                 integer(k, "k"),
                 call.optional(row_splits, "row_splits"),
-                flags,
+                options,
                 call.stream,
                 *outputs(call, out, HybridResult._fields),
             )
@@ -201,13 +192,18 @@ class NeighborIndex:
         stream: Any = None,
     ) -> Array:
         """The number of points within `radius` of each query, as int64."""
-        flags = pack_flags(exclude_self, False, False, False, "int32", scratch_bytes, check)
+        options = search_options(
+            exclude_self=exclude_self,
+            return_distances=False,
+            scratch_bytes=scratch_bytes,
+            check=check,
+        )
         with self._call(queries, stream) as call:
             counts = self._index.count(
                 self._queries(call, queries),
                 *split_radius(call, radius),
                 call.optional(row_splits, "row_splits"),
-                flags,
+                options,
                 call.stream,
                 None if out is None else call.output(out, "out"),
             )
@@ -229,15 +225,21 @@ class NeighborIndex:
         stream: Any = None,
     ) -> RadiusResult:
         """All points within `radius`, each row by ascending (distance, index) if `sort`."""
-        flags = pack_flags(
-            exclude_self, squared, return_distances, sort, index_dtype, scratch_bytes, check
+        options = search_options(
+            exclude_self=exclude_self,
+            squared=squared,
+            return_distances=return_distances,
+            sort=sort,
+            index_dtype=index_dtype,
+            scratch_bytes=scratch_bytes,
+            check=check,
         )
         with self._call(queries, stream) as call:
             arrays = self._index.radius(
                 self._queries(call, queries),
                 *split_radius(call, radius),
                 call.optional(row_splits, "row_splits"),
-                flags,
+                options,
                 call.stream,
             )
             return RadiusResult(*results(call, arrays, None))
@@ -259,8 +261,14 @@ class NeighborIndex:
         stream: Any = None,
     ) -> Iterator[RadiusChunk]:
         """`radius` in runs of queries with at most `max_pairs` pairs; one with more comes alone."""
-        flags = pack_flags(
-            exclude_self, squared, return_distances, sort, index_dtype, scratch_bytes, check
+        options = search_options(
+            exclude_self=exclude_self,
+            squared=squared,
+            return_distances=return_distances,
+            sort=sort,
+            index_dtype=index_dtype,
+            scratch_bytes=scratch_bytes,
+            check=check,
         )
         with self._call(queries, stream) as call:
             chunks = self._index.radius_chunks(
@@ -268,7 +276,7 @@ class NeighborIndex:
                 *split_radius(call, radius),
                 integer(max_pairs, "max_pairs"),
                 call.optional(row_splits, "row_splits"),
-                flags,
+                options,
                 call.stream,
             )
         return _Chunks(chunks, self._device, call.source, stream)

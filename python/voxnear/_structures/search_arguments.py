@@ -1,40 +1,58 @@
 """The arguments of a search, in the form that the bindings take."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from voxnear._arrays.arguments import dtype_name, integer, number
+from voxnear import _core
+from voxnear._arrays.arguments import index_dtype_name, integer, number
 from voxnear._arrays.call import Array, Call
 from voxnear._arrays.libraries import CUPY, NUMPY, TORCH, library_of
 
-Flags = tuple[bool, bool, bool, bool, bool, int | None, bool]
 
-
-def pack_flags(
+def search_options(
+    *,
     exclude_self: bool,
-    squared: bool,
-    return_distances: bool,
-    sort: bool,
-    index_dtype: Any,
+    squared: bool = False,
+    return_distances: bool = True,
+    sort: bool = True,
+    index_dtype: Any = "int32",
     scratch_bytes: int | None,
     check: bool,
-) -> Flags:
+) -> _core.SearchOptions:
     """The options that all searches share."""
-    if type(index_dtype) is not str or index_dtype != "int32":
-        index_dtype = dtype_name(index_dtype, "index_dtype")
-        if index_dtype not in ("int32", "int64"):
-            raise TypeError(f"index_dtype must be int32 or int64, but is {index_dtype}")
-    return (
+    return _options(
         bool(exclude_self),
         bool(squared),
         bool(return_distances),
         bool(sort),
-        index_dtype == "int64",
+        index_dtype_name(index_dtype),
         None if scratch_bytes is None else integer(scratch_bytes, "scratch_bytes"),
         bool(check),
     )
+
+
+@lru_cache(maxsize=64)  # making them anew would cost as much as a search for one query
+def _options(
+    exclude_self: bool,
+    squared: bool,
+    return_distances: bool,
+    sort: bool,
+    index_dtype: str,
+    scratch_bytes: int | None,
+    check: bool,
+) -> _core.SearchOptions:
+    options = _core.SearchOptions()
+    options.exclude_self = exclude_self
+    options.squared = squared
+    options.return_distances = return_distances
+    options.sort = sort
+    options.index_dtype = index_dtype
+    options.scratch_bytes = scratch_bytes
+    options.check = check
+    return options
 
 
 def split_radius(call: Call, radius: Any) -> tuple[float, object | None]:

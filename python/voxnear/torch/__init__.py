@@ -8,21 +8,31 @@ on a GPU costs a wait; `check=False` skips it, and a `batch` vector then needs `
 Indices are int64. Distances are differentiable in the points and the queries.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch.utils import _pytree
 
-from voxnear._arrays.arguments import choice, integer, number
+import voxnear
+from voxnear._arrays.arguments import choice, number
 from voxnear._structures.search import HybridResult, KnnResult, RadiusResult
 from voxnear.torch import _operators
+from voxnear.torch._registration import size
 
 __all__ = ["hybrid", "knn", "knn_graph", "radius", "radius_graph"]
 
 _Integers = Tensor | Sequence[int]
-_unpack_dual: Callable[[Tensor], Any] = forward_ad.unpack_dual
+
+
+def _let_results_be_exported() -> None:
+    """`torch.export.save` must know a name for each named tuple that a module returns."""
+    for name in voxnear.__all__:
+        if hasattr(result := getattr(voxnear, name), "_fields"):
+            _pytree._register_namedtuple(result, serialized_type_name=f"voxnear.{name}")
+
+
+_let_results_be_exported()
 
 
 def _tensors(*arrays: _Integers | None) -> list[Tensor | None]:
@@ -35,17 +45,13 @@ def _check_tensor(value: object, name: str) -> None:
 
 
 def _check_clouds(points: Tensor, queries: Tensor | None) -> None:
-    for name, cloud in (("points", points), ("queries", points if queries is None else queries)):
-        _check_tensor(cloud, name)
-        # PyTorch would silently give an operator of ours a tangent of zero.
-        if not torch.compiler.is_compiling() and _unpack_dual(cloud).tangent is not None:
-            raise NotImplementedError(
-                f"{name} has a forward-mode tangent, but distances have only backward derivatives"
-            )
+    _check_tensor(points, "points")
+    if queries is not None:
+        _check_tensor(queries, "queries")
 
 
-def _size(value: int, name: str) -> int:
-    return value if isinstance(value, torch.SymInt) else integer(value, name)
+def _waits(check: bool, *checked: object) -> bool:
+    return bool(check) and any(each is not None for each in checked)
 
 
 def _reach(radius: float | Tensor) -> tuple[float, Tensor | None]:
@@ -73,7 +79,9 @@ def knn(
     _check_clouds(points, queries)
     members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
-    distances, indices = _operators.knn(points, queries, *options, *members, _size(k, "k"))
+    distances, indices = _operators.knn[_waits(check, *members[:4])](
+        points, queries, *options, *members, size(k, "k")
+    )
     return KnnResult(indices, distances)
 
 
@@ -96,7 +104,7 @@ def radius(
     _check_clouds(points, queries)
     members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
-    distances, indices, splits = _operators.radius(
+    distances, indices, splits = _operators.radius[True](
         points, queries, *options, *members, *_reach(radius)
     )
     return RadiusResult(indices, distances, splits)
@@ -122,8 +130,9 @@ def hybrid(
     _check_clouds(points, queries)
     members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
-    limits = (*_reach(radius), _size(k, "k"))
-    distances, indices, counts = _operators.hybrid(points, queries, *options, *members, *limits)
+    limits = (*_reach(radius), size(k, "k"))
+    operator = _operators.hybrid[_waits(check, *members[:4], limits[1])]
+    distances, indices, counts = operator(points, queries, *options, *members, *limits)
     return HybridResult(indices, distances, counts)
 
 
@@ -146,7 +155,7 @@ def knn_graph(
     _check_tensor(x, "x")
     members = (*_tensors(row_splits, batch), batch_size)
     edges: Tensor = _operators.knn_graph(
-        x.detach(), metric, loop, _to_target(flow), *members, _size(k, "k")
+        x.detach(), metric, loop, _to_target(flow), *members, size(k, "k")
     )
     return edges
 
@@ -167,7 +176,7 @@ def radius_graph(
     `max_num_neighbors` of those."""
     _check_tensor(x, "x")
     members = (*_tensors(row_splits, batch), batch_size)
-    most = None if max_num_neighbors is None else _size(max_num_neighbors, "max_num_neighbors")
+    most = None if max_num_neighbors is None else size(max_num_neighbors, "max_num_neighbors")
     edges: Tensor = _operators.radius_graph(
         x.detach(), metric, loop, _to_target(flow), *members, number(r, "r"), most
     )

@@ -1,5 +1,4 @@
-"""The operators in `torch.ops.voxnear`. They are registered from Python, so one build of voxnear
-serves every PyTorch from 2.4. Like `torch.topk`, they return distances before indices."""
+"""The searches in `torch.ops.voxnear`. Like `torch.topk`, they give distances before indices."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,9 +10,7 @@ from voxnear._arrays.arguments import splits_named
 from voxnear._structures.search import NeighborIndex
 from voxnear.torch import _gradients
 from voxnear.torch._batches import to_splits
-
-if not hasattr(torch.library, "custom_op"):
-    raise ImportError(f"voxnear.torch needs PyTorch 2.4 or later, but this is {torch.__version__}")
+from voxnear.torch._registration import register
 
 _SEARCH = (
     "Tensor points, Tensor? queries, str metric, bool squared, bool exclude_self, "
@@ -45,10 +42,12 @@ def _search(
         raise ValueError(f"queries are on {queries.device}, but points are on {points.device}")
     if queries is not None and batch is not None and query_batch is query_row_splits is None:
         raise ValueError("with batch and queries, give query_batch too")
-    rows = len(points), len(points if queries is None else queries)
-    splits, query_splits = to_splits(
-        rows, (row_splits, query_row_splits), (batch, query_batch), batch_size, check
-    )
+    splits, query_splits = row_splits, query_row_splits
+    if batch is not None or query_batch is not None:
+        rows = len(points), len(points if queries is None else queries)
+        splits, query_splits = to_splits(
+            rows, (splits, query_splits), (batch, query_batch), batch_size, check
+        )
     if method != "knn":  # a radius comes as (number, tensor or None)
         limits = (limits[0] if limits[1] is None else limits[1], *limits[2:])
     index = NeighborIndex(points, splits, metric, check=check)
@@ -81,15 +80,22 @@ def _fake_radius(points: Tensor, queries: Tensor | None, *rest: Any) -> tuple[Te
     return points.new_empty(pairs), points.new_empty(pairs, dtype=torch.int64), splits
 
 
-def _register_search(name: str, limits: str, results: int, fake: Callable[..., Any]) -> Any:
+def _register_search(method: str, limits: str, results: int, fake: Callable[..., Any]) -> Any:
+    """An operator that may wait for the device, and one for the arguments with which it does not.
+
+    Returns the two by whether they wait.
+    """
+
     def run(*arguments: Any) -> tuple[Tensor, ...]:
-        return _search(name, *arguments)
+        return _search(method, *arguments)
 
     schema = f"({_SEARCH}, {limits}) -> ({', '.join(['Tensor'] * results)})"
-    operator = torch.library.custom_op(f"voxnear::{name}", run, mutates_args=(), schema=schema)
-    operator.register_fake(fake)
-    operator.register_autograd(_gradients.backward, setup_context=_gradients.save)
-    return operator
+    names = {True: method} if method == "radius" else {True: method, False: f"{method}_capturable"}
+    gradients: dict[str, Any] = {"backward": _gradients.backward, "save": _gradients.save}
+    return {
+        waits: register(name, schema, run, fake, waits=waits, **gradients)
+        for waits, name in names.items()
+    }
 
 
 knn = _register_search("knn", "SymInt k", 2, _fake_knn)
@@ -137,10 +143,7 @@ def _register_graph(name: str, limits: str, run: Callable[..., Tensor]) -> Any:
     def fake(x: Tensor, *rest: Any) -> Tensor:
         return x.new_empty((2, torch.library.get_ctx().new_dynamic_size()), dtype=torch.int64)
 
-    schema = f"({_GRAPH}, {limits}) -> Tensor"
-    operator = torch.library.custom_op(f"voxnear::{name}", run, mutates_args=(), schema=schema)
-    operator.register_fake(fake)
-    return operator
+    return register(name, f"({_GRAPH}, {limits}) -> Tensor", run, fake, waits=True)
 
 
 def _knn_graph(*arguments: Any) -> Tensor:

@@ -1,7 +1,10 @@
 """The path between users' arrays and the bindings, tried with a plain copy."""
 
 import gc
+import os
 import pickle
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -109,11 +112,51 @@ def test_a_tensor_answers_in_its_own_memory_wherever_the_call_runs(torch, torch_
 
 
 def test_torch_memory_serves_as_a_resource(torch):
-    stream = _core.with_torch_memory(_core.Stream.of(_core.Device.parse("cpu")), "cpu")
+    stream = _core.with_torch_memory(_core.Stream.of(_core.Device.parse("cpu")))
     with torch.profiler.profile(profile_memory=True) as profile:
         copy = _core.copy_of(np.ones(12345, np.uint8), stream.device, stream)
     assert copy.numpy().sum() == 12345
     assert any(event.cpu_memory_usage == 12345 for event in profile.events())
+
+
+@pytest.mark.parametrize("shape", [(5, 1, 3), (0, 3), ()])
+@pytest.mark.parametrize("dtype", ["bool", "int32", "bfloat16", "float64"])
+def test_a_result_in_torchs_memory_becomes_a_tensor_like_any_other(torch, shape, dtype):
+    stream = _core.with_torch_memory(_core.Stream.of(_core.Device.parse("cpu")))
+    given = (torch.rand(shape) * 9).to(getattr(torch, dtype))
+    with torch.profiler.profile(profile_memory=True) as profile:
+        with Call.build(given, None, None) as call:
+            copy = _core.copy_of(call.array(given, "x"), stream.device, stream)
+        tensor = _core.tensor_of(copy)
+        assert tensor.data_ptr() == copy.address
+        del copy
+        assert (tensor.dtype, tensor.stride()) == (given.dtype, given.stride())
+        assert tensor.tolist() == given.tolist()
+        assert tensor.untyped_storage().resizable()
+        assert not tensor._is_view()
+        del tensor
+    assert sum(event.self_cpu_memory_usage for event in profile.events()) == 0
+
+
+def test_a_gpu_out_of_memory_is_pytorchs_error_too(torch, cuda):
+    index = voxnear.NeighborIndex(torch.rand(1000, 3, device=cuda))
+    with pytest.raises(torch.cuda.OutOfMemoryError, match="out of memory on cuda:0") as caught:
+        index.knn(None, 10**9)
+    assert isinstance(caught.value, MemoryError)
+    assert index.knn(None, 1).distances.max() == 0
+
+
+def test_a_tensor_of_cupys_memory_is_taken_under_the_asynchronous_allocator(torch, cuda):
+    pytest.importorskip("cupy")
+    script = """
+import cupy, torch, voxnear
+points = torch.from_dlpack(cupy.arange(300, dtype="float32").reshape(100, 3))
+with torch.cuda.stream(torch.cuda.Stream()):
+    torch.cuda.synchronize()
+    assert voxnear.NeighborIndex(points).knn(points, 1).indices.ravel().tolist() == [*range(100)]
+"""
+    environment = os.environ | {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
 def test_cuda_results_come_from_torchs_allocator(torch, cuda):

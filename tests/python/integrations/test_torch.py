@@ -222,3 +222,47 @@ def test_errors_blame_the_callers_own_argument(torch, ops):
         ops.knn(x, x.numpy(), 1)
     with pytest.raises(TypeError, match="x must be a tensor"):
         ops.knn_graph(x.numpy(), 1)
+
+
+def test_whatever_watches_operators_sees_ours(torch, ops):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def nearest(x):
+        return ops.knn(x, None, 2).distances
+
+    x = torch.rand(9, 3)
+    assert "voxnear.knn" in make_fx(nearest)(x).code
+    with torch.profiler.profile() as profile:
+        nearest(x)
+    assert any(event.name.startswith("voxnear::knn") for event in profile.events())
+    assert nearest(x.to("meta")).shape == (9, 2)
+    assert torch.equal(torch.vmap(nearest)(torch.stack([x, x]))[1], nearest(x))
+
+
+def test_one_compilation_serves_every_k(torch, ops):
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    def nearest(x, k):
+        return ops.knn(x, None, k).distances, ops.hybrid(x, None, 0.5, k).indices
+
+    compiled = torch.compile(nearest, dynamic=True, fullgraph=True, backend=backend)
+    x = torch.rand(50, 3)
+    for k in range(4, 9):
+        torch.testing.assert_close(compiled(x, k), nearest(x, k))
+    assert len(graphs) == 1
+
+
+def test_a_module_that_returns_a_named_tuple_is_exported(torch, ops, tmp_path):
+    class Nearest(torch.nn.Module):
+        def forward(self, x):
+            return ops.knn(x, None, 3)
+
+    x = torch.rand(20, 3)
+    torch.export.save(torch.export.export(Nearest(), (x,)), tmp_path / "nearest.pt2")
+    found = torch.export.load(tmp_path / "nearest.pt2").module()(x)
+    assert isinstance(found, voxnear.KnnResult)
+    assert torch.equal(found.indices, Nearest()(x).indices)
