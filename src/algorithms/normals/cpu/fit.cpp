@@ -1,11 +1,6 @@
 // Normals on the CPU: a point in each lane of a vector. The loops over lanes are plain, and the
 // compiler vectorises them for each instruction set that Highway builds.
 
-// Without this, GCC will not compute both sides of a choice, and leaves the loops scalar.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC optimize("no-trapping-math")
-#endif
-
 #include "algorithms/normals/kernels/fit.h"
 
 #include <algorithm>

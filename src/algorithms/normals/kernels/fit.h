@@ -35,8 +35,8 @@ struct Moments {
 
 /// The one of `normal` and its opposite whose last coordinate that is not 0 is positive.
 VOXNEAR_DEVICE inline Vector3 upward(const Vector3& normal) {
-  const double y_or_x = normal.y != 0 ? normal.y : normal.x;
-  return ((normal.z != 0 ? normal.z : y_or_x) < 0 ? -1.0 : 1.0) * normal;
+  const double y_or_x = either(normal.y != 0, normal.y, normal.x);
+  return either(either(normal.z != 0, normal.z, y_or_x) < 0, -1, 1) * normal;
 }
 
 template <class T>

@@ -7,6 +7,8 @@
 // problem, which one rotation solves. Only + - * / and square roots are used, which round alike on
 // every device, and there is no branch, so a CPU solves a vector of matrices at once.
 
+#include <cstdint>
+
 #include "backend/executor.h"
 
 namespace voxnear::detail {
@@ -33,8 +35,15 @@ VOXNEAR_DEVICE inline Vector3 cross(const Vector3& a, const Vector3& b) {
   return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
 
+/// Chooses by bits. GCC turns `?:` into a branch, and then does not vectorise the loop around it.
+VOXNEAR_DEVICE inline double either(bool first, double a, double b) {
+  const std::int64_t mask = -static_cast<std::int64_t>(first);
+  const auto bits = bit_cast<std::int64_t>(b);
+  return bit_cast<double>(bits ^ ((bits ^ bit_cast<std::int64_t>(a)) & mask));
+}
+
 VOXNEAR_DEVICE inline Vector3 either(bool first, const Vector3& a, const Vector3& b) {
-  return {first ? a.x : b.x, first ? a.y : b.y, first ? a.z : b.z};
+  return {either(first, a.x, b.x), either(first, a.y, b.y), either(first, a.z, b.z)};
 }
 
 VOXNEAR_DEVICE inline Vector3 unit(const Vector3& a) { return 1 / square_root(dot(a, a)) * a; }
@@ -93,17 +102,17 @@ VOXNEAR_DEVICE inline LoneAxis lone_axis(const Symmetric3& matrix) {
   const bool is_greatest = determinant > 0;
 
   // Every column of this is a multiple of the vector. The longest has the largest diagonal entry.
-  const Symmetric3 c = b.less(is_greatest ? root : -root).adjugate();
+  const Symmetric3 c = b.less(either(is_greatest, root, -root)).adjugate();
   const bool x_over_y = c.xx > c.yy;
   const Vector3 longer = either(x_over_y, {c.xx, c.xy, c.xz}, {c.xy, c.yy, c.yz});
-  const Vector3 longest = either((x_over_y ? c.xx : c.yy) > c.zz, longer, {c.xz, c.yz, c.zz});
+  const Vector3 longest = either(either(x_over_y, c.xx, c.yy) > c.zz, longer, {c.xz, c.yz, c.zz});
   return {either(is_round, {0, 0, 1}, unit(longest)), static_cast<bool>(is_greatest & !is_round)};
 }
 
 VOXNEAR_DEVICE inline PrincipalAxes principal_axes(const Symmetric3& covariance) {
   // Scaling keeps the powers below from overflow and underflow.
   const double trace = covariance.xx + covariance.yy + covariance.zz;
-  const double scale = trace < 1e-300 ? 1 : trace;
+  const double scale = either(trace < 1e-300, 1, trace);
   const Symmetric3 matrix = covariance.scaled(1 / scale);
   const auto [v, v_is_greatest] = lone_axis(matrix);
 
@@ -124,9 +133,9 @@ VOXNEAR_DEVICE inline PrincipalAxes principal_axes(const Symmetric3& covariance)
 
   const double lone = dot(v, matrix.times(v));
   const Vector3 values = either(v_is_greatest, {lower, upper, lone}, {lone, lower, upper});
-  const double first = values.x > 0 ? values.x : 0;
-  const double second = values.y > first ? values.y : first;
-  const double third = values.z > second ? values.z : second;
+  const double first = either(values.x > 0, values.x, 0);
+  const double second = either(values.y > first, values.y, first);
+  const double third = either(values.z > second, values.z, second);
   // Dividing, unlike `unit`, gives exactly 1 along an axis.
   const Vector3 least = either(v_is_greatest, of_lower, v);
   const double length = square_root(dot(least, least));
