@@ -13,5 +13,6 @@
 #include "voxnear/normals.h"
 #include "voxnear/nvdb.h"
 #include "voxnear/outliers.h"
+#include "voxnear/reduce.h"
 #include "voxnear/stream.h"
 #include "voxnear/view.h"

@@ -1,11 +1,9 @@
-// HashMap and voxel_downsample. Python's HashSet is a HashMap with no value arrays.
+// HashMap. Python's HashSet is a HashMap with no value arrays.
 
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string_view.h>
 
 #include "binding.h"
-#include "voxnear/downsample.h"
 #include "voxnear/hash_map.h"
 
 namespace voxnear::python {
@@ -82,28 +80,7 @@ void bind_table(nb::module_& module) {
       .def("to", &HashMap::to, WithoutGil());
 }
 
-void bind_downsample(nb::module_& module) {
-  using Triple = std::array<double, 3>;
-  module.def(
-      "voxel_downsample",
-      [](const AnyView& points, const Triple& voxel_size, const Triple& origin,
-         const RowSplits& row_splits, const std::optional<AnyView>& features,
-         const std::string& reduce, Device device, const Stream& stream) {
-        const Downsampled result = voxel_downsample(points, voxel_size,
-                                                    {.row_splits = row_splits,
-                                                     .features = features,
-                                                     .reduce = parse_reduction(reduce),
-                                                     .origin = origin,
-                                                     .device = device},
-                                                    stream);
-        return std::tuple(result.points, result.features, result.row_splits, result.inverse);
-      },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(),
-      nb::arg(), WithoutGil());
-}
-
-const Section table_section(bind_table);
-const Section downsample_section(bind_downsample);
+const Section section(bind_table);
 
 }  // namespace
 }  // namespace voxnear::python

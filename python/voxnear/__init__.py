@@ -4,6 +4,7 @@ from voxnear import _released_names
 from voxnear._algorithms.downsample import Downsampled, voxel_downsample
 from voxnear._algorithms.normals import Normals, normals
 from voxnear._algorithms.outliers import outliers
+from voxnear._algorithms.reduce import reduce_rows
 from voxnear._arrays.call import _restore_source
 from voxnear._arrays.device import (
     Stream,
@@ -60,6 +61,7 @@ __all__ = [
     "outliers",
     "read_mesh",
     "read_points",
+    "reduce_rows",
     "release_memory",
     "save_nvdb",
     "set_num_threads",

@@ -12,7 +12,6 @@ constinit decltype(rank_op) rank_op;
 constinit decltype(tally_op) tally_op;
 constinit decltype(lowest_slots_op) lowest_slots_op;
 constinit decltype(take_range_op) take_range_op;
-constinit decltype(move_rows_op) move_rows_op;
 constinit decltype(convert_op) convert_op;
 constinit decltype(miss_misfits_op) miss_misfits_op;
 

@@ -66,7 +66,7 @@ VOXNEAR_API extern Op<void(Context&, const IndexRef&, const FindOutput&, std::in
 /// Puts the keys of `from` into `to`, which is empty, and leaves the tombstones behind.
 VOXNEAR_API extern Op<void(Context&, const IndexRef& from, const IndexRef& to)> rehash_op;
 
-// Flags, slots and rows.
+// Flags, slots and key types.
 
 /// Writes the number of true flags before each row, and then their total.
 VOXNEAR_API extern Op<void(Context&, const bool* flags, std::int64_t rows, std::int32_t* ranks)>
@@ -85,19 +85,6 @@ VOXNEAR_API extern Op<Array<std::int32_t>(Context&, std::uint64_t* live, std::in
 /// Sets the bits from `begin` up to `end`.
 VOXNEAR_API extern Op<void(Context&, std::uint64_t* live, std::int64_t begin, std::int64_t end)>
     take_range_op;
-
-/// For each row i that `mask` allows, copies row i to row `slots[i]`, or the reverse with `gather`.
-struct RowMove {
-  void* to;
-  const void* from;  ///< null for zeros
-  std::size_t row_bytes;
-  const std::int32_t* slots;
-  const bool* mask;  ///< null for all rows
-  std::int64_t rows;
-  bool gather = false;
-};
-
-VOXNEAR_API extern Op<void(Context&, const RowMove&)> move_rows_op;
 
 /// Converts between signed integer types. `misfit`, if not null, is lowered to the index of each
 /// element that changed its value.

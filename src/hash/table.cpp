@@ -282,13 +282,6 @@ void restore(Context& context, Table& table, const std::vector<std::int64_t>& sl
   context.upload(table.live.data(), bits.data(), bits.size() * sizeof(bits[0]));
 }
 
-AnyArray gather_rows(Context& context, const AnyView& array, const Array<std::int32_t>& slots) {
-  AnyArray rows = context.allocate(array.dtype(), array.shape().with_rows(slots.size()));
-  move_rows_op(context, {rows.mutable_data(), array.data(), row_bytes(array), slots.data(), nullptr,
-                         slots.size(), /*gather=*/true});
-  return rows;
-}
-
 Table copy_to(const Table& table, Device device, const Stream& stream) {
   const Device source = table.entries.device();
   if (!source.is_cpu() && source != device) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "hash/ops.h"
+#include "primitives/gather.h"
 #include "voxnear/hash_map.h"
 
 namespace voxnear::detail::hash {
@@ -38,10 +39,6 @@ using NewRows = std::vector<std::optional<AnyArray>>;
 /// The words of `Table::live` that hold this many slots.
 inline std::int64_t live_words(std::int64_t slots) { return (slots + 63) / 64; }
 
-inline std::size_t row_bytes(const AnyView& array) {
-  return static_cast<std::size_t>(array.shape().row_size()) * size_of(array.dtype());
-}
-
 /// Empty entries for `room` keys.
 Array<HashEntry> make_entries(Context& context, std::int64_t room);
 
@@ -55,9 +52,6 @@ void erase(Context& context, Table& table, const AnyView& keys, bool* erased);
 /// Fills an empty table. `slots` ascend, and are below `HashTable::kMaxSize`.
 void restore(Context& context, Table& table, const std::vector<std::int64_t>& slots,
              const AnyView& keys, const NewRows& values);
-
-/// The rows of `array` that `slots` names.
-AnyArray gather_rows(Context& context, const AnyView& array, const Array<std::int32_t>& slots);
 
 Table copy_to(const Table& table, Device device, const Stream& stream);
 

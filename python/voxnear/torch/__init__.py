@@ -18,9 +18,10 @@ import voxnear
 from voxnear._arrays.arguments import choice, number
 from voxnear._structures.search import HybridResult, KnnResult, RadiusResult
 from voxnear.torch import _operators
+from voxnear.torch._reduce import reduce_rows
 from voxnear.torch._registration import size
 
-__all__ = ["hybrid", "knn", "knn_graph", "radius", "radius_graph"]
+__all__ = ["hybrid", "knn", "knn_graph", "radius", "radius_graph", "reduce_rows"]
 
 _Integers = Tensor | Sequence[int]
 

@@ -3,21 +3,20 @@
 #include <algorithm>
 #include <cmath>
 
-#include "algorithms/downsample/ops.h"
+#include "algorithms/downsample/voxels.h"
 #include "core/checks.h"
 #include "core/phase.h"
 #include "core/text.h"
-#include "hash/table.h"
+#include "primitives/gather.h"
+#include "voxnear/hash_map.h"
 
 namespace voxnear {
 
 using namespace detail;
-using namespace detail::hash;
 
-constinit decltype(voxel_keys_op) hash::voxel_keys_op;
-constinit decltype(number_voxels_op) hash::number_voxels_op;
-constinit decltype(sort_by_voxel_op) hash::sort_by_voxel_op;
-constinit decltype(reduce_voxels_op) hash::reduce_voxels_op;
+constinit decltype(reduce_voxels_op) detail::reduce_voxels_op;
+constinit decltype(lowest_rows_op) detail::lowest_rows_op;
+constinit decltype(voxel_modes_op) detail::voxel_modes_op;
 
 namespace {
 
@@ -33,115 +32,148 @@ VoxelFrame checked_frame(const std::array<double, 3>& size, const std::array<dou
   return {{size[0], size[1], size[2]}, {origin[0], origin[1], origin[2]}};
 }
 
-void check_arrays(const AnyView& points, const DownsampleOptions& options) {
-  using enum DType;
-  check_dtype(points, "points", {float32, float64});
+void check_arrays(const AnyView& points, const std::vector<DownsampleField>& fields) {
+  check_dtype(points, "points", {DType::float32, DType::float64});
   check_shape(points, "points", {kAnyExtent, 3});
   if (points.rows() > HashTable::kMaxSize) {
     throw ValueError(
         text("points may have ", HashTable::kMaxSize, " rows, but has ", points.rows()));
   }
-  if (!options.features) return;
-  const AnyView& features = *options.features;
-  if (features.shape().rank() == 0 || features.rows() != points.rows()) {
-    throw ValueError(text("features must have a row for each of the ", points.rows(),
-                          " points, but has shape ", features.shape()));
+  for (const auto& [name, values, reduce] : fields) {
+    if (values.shape().rank() == 0 || values.rows() != points.rows()) {
+      throw ValueError(text(name, " must have a row for each of the ", points.rows(),
+                            " points, but has shape ", values.shape()));
+    }
+    if (values.dtype() == DType::boolean &&
+        (reduce == Reduction::mean || reduce == Reduction::sum)) {
+      throw TypeError(text(name, " must be float32 or another type of number for a mean or a sum, ",
+                           "but is bool; 'max' is true if any row is, and 'min' if all are"));
+    }
   }
-  if (options.reduce != Reduction::first) {
-    check_dtype(features, "features", {float32, float64, uint8, int16, int32, int64});
-  }
-}
-
-struct Voxels {
-  Array<std::int32_t> inverse;
-  Array<std::int32_t> first_rows;
-  Array<std::int64_t> splits;
-};
-
-// This is an insertion into an empty table that is never committed: the rank of a voxel's first row
-// among the first rows is its number.
-Voxels find_voxels(Context& context, const AnyView& points, const VoxelFrame& frame,
-                   const Splits& splits) {
-  const std::int64_t rows = points.rows();
-  Voxels voxels{context.allocate<std::int32_t>(rows), {}, {}};
-  const auto keys = context.allocate<std::int32_t>({rows, splits.members > 1 ? 4 : 3});
-  const auto fresh = context.allocate<bool>(rows);
-  const Claims claims{voxels.inverse.data(), fresh.data(), rows};
-
-  // The first misfit follows the total, so that one wait reads both.
-  const auto ranks = context.allocate<std::int32_t>(rows + 2);
-  std::int32_t* misfit = ranks.data() + rows + 1;
-  context.fill_bytes(misfit, 0x7F, sizeof(*misfit));
-  voxel_keys_op(context, points, frame, splits.view(), keys, claims, misfit);
-
-  const Array<HashEntry> entries = make_entries(context, rows);
-  claim_op(context, {entries.data(), static_cast<std::uint32_t>(entries.size()), nullptr, 0}, keys,
-           claims);
-  rank_op(context, fresh.data(), rows, ranks.data());
-  const std::vector<std::int32_t> outcome = context.download(ranks.data() + rows, 2);
-  if (outcome[1] < rows) {
-    throw ValueError(text("points must lie in voxels with int32 coordinates, but row ", outcome[1],
-                          " does not; use a larger voxel_size or a nearer origin"));
-  }
-
-  voxels.first_rows = context.allocate<std::int32_t>(outcome[0]);
-  voxels.splits = context.allocate<std::int64_t>(splits.members + 1);
-  number_voxels_op(context, entries.data(), claims, ranks.data(), splits.view(),
-                   voxels.first_rows.data(), voxels.splits.data());
-  return voxels;
 }
 
 DType reduced_type(DType dtype, Reduction reduction) {
-  if (dtype == DType::float32 || dtype == DType::float64) return dtype;
-  if (reduction == Reduction::mean) return DType::float64;
-  return reduction == Reduction::sum ? DType::int64 : dtype;
+  using enum DType;
+  const bool half = dtype == float16 || dtype == bfloat16;
+  if (dtype == float32 || dtype == float64) return dtype;
+  if (reduction == Reduction::mean) return half ? dtype : float64;
+  if (reduction != Reduction::sum || dtype == uint64) return dtype;
+  return half ? float32 : int64;
+}
+
+/// Reduces arrays over the same voxels, and makes what they need in common only once.
+class VoxelReducer {
+ public:
+  VoxelReducer(Context& context, const AnyView& points, const Voxels& voxels)
+      : context_(context), points_(points), voxels_(voxels), first_rows_(voxels.first_rows) {}
+
+  AnyArray reduce(const AnyView& values, Reduction reduction, std::uint32_t* overflow = nullptr) {
+    if (reduction == Reduction::first) return gather_rows(context_, values, first_rows());
+    if (reduction == Reduction::lowest) return gather_rows(context_, values, lowest_rows());
+    AnyArray out = context_.allocate(reduced_type(values.dtype(), reduction),
+                                     values.shape().with_rows(voxels_.count));
+    if (out.empty()) return out;
+    if (reduction == Reduction::mode) {
+      voxel_modes_op(context_, segments(), voxels_.inverse.data(), values, out);
+    } else {
+      reduce_voxels_op(context_, segments(), values, reduction, out, overflow);
+    }
+    return out;
+  }
+
+ private:
+  const Segments& segments() {
+    if (!segments_)
+      segments_ = sort_into_segments_op(context_, voxels_.inverse, voxels_.count, nullptr);
+    return *segments_;
+  }
+
+  const AnyArray& first_rows() {
+    if (first_rows_.size() < voxels_.count) {
+      first_rows_ =
+          gather_rows(context_, segments().rows, segments().starts.slice(0, voxels_.count));
+    }
+    return first_rows_;
+  }
+
+  const AnyArray& lowest_rows() {
+    if (lowest_rows_.size() < voxels_.count)
+      lowest_rows_ = lowest_rows_op(context_, segments(), points_);
+    return lowest_rows_;
+  }
+
+  Context& context_;
+  const AnyView& points_;
+  const Voxels& voxels_;
+  std::optional<Segments> segments_;
+  AnyArray first_rows_;
+  AnyArray lowest_rows_;
+};
+
+/// Sums of narrower integers fit in int64, because there are at most 2^30 rows.
+bool may_overflow(const DownsampleField& field) {
+  const DType dtype = field.values.dtype();
+  return field.reduce == Reduction::sum && (dtype == DType::int64 || dtype == DType::uint64);
+}
+
+std::vector<AnyArray> reduce_fields(Context& context, VoxelReducer& reducer,
+                                    const std::vector<DownsampleField>& fields) {
+  const bool watched = std::ranges::any_of(fields, may_overflow);
+  const auto overflows = context.allocate<std::uint32_t>(watched ? std::ssize(fields) : 0);
+  context.fill_bytes(overflows.data(), 0xFF, overflows.size() * sizeof(std::uint32_t));
+  std::vector<AnyArray> reduced;
+  reduced.reserve(fields.size());
+  for (const DownsampleField& field : fields) {
+    reduced.push_back(reducer.reduce(context.input(field.values), field.reduce,
+                                     watched ? overflows.data() + reduced.size() : nullptr));
+  }
+  const std::vector<std::uint32_t> rows = context.download(overflows.data(), overflows.size());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i] == UINT32_MAX) continue;
+    throw ValueError(text("the sum of ", fields[i].name, " does not fit in ", reduced[i].dtype(),
+                          " in the voxel of row ", rows[i], "; convert it to float64"));
+  }
+  return reduced;
 }
 
 }  // namespace
 
-Reduction parse_reduction(std::string_view name) {
-  constexpr std::array<std::string_view, 5> kNames{"mean", "first", "sum", "min", "max"};
-  const auto* found = std::ranges::find(kNames, name);
-  if (found == kNames.end()) {
-    throw ValueError(
-        text("reduce must be 'mean', 'first', 'sum', 'min' or 'max', but is '", name, "'"));
-  }
-  return static_cast<Reduction>(found - kNames.begin());
-}
-
-Downsampled voxel_downsample(const AnyView& points, const std::array<double, 3>& voxel_size,
-                             const DownsampleOptions& options, const Stream& stream) {
+DownsampledFields voxel_downsample_fields(const AnyView& points,
+                                          const std::array<double, 3>& voxel_size,
+                                          std::vector<DownsampleField> fields,
+                                          const DownsampleOptions& options, const Stream& stream) {
   const Phase phase("voxel_downsample");
-  check_arrays(points, options);
+  if (options.features) fields.push_back({"features", *options.features, options.reduce});
+  check_arrays(points, fields);
   const VoxelFrame frame = checked_frame(voxel_size, options.origin);
   Context context(options.device.value_or(points.device()), stream);
   context.require_float64("voxel_downsample");
   const Splits splits = prepare_splits(context, options.row_splits, points.rows(), "row_splits");
   const AnyArray own_points = context.input(points);
 
-  const Voxels voxels = find_voxels(context, own_points, frame, splits);
-  const std::int64_t count = voxels.first_rows.size();
-  const bool first = options.reduce == Reduction::first;
-  const VoxelRuns runs =
-      first || count == 0 ? VoxelRuns() : sort_by_voxel_op(context, voxels.inverse, count);
-  const auto reduced = [&](const AnyView& rows, Reduction reduction) {
-    if (first) return gather_rows(context, rows, voxels.first_rows);
-    AnyArray out =
-        context.allocate(reduced_type(rows.dtype(), reduction), rows.shape().with_rows(count));
-    if (!out.empty()) reduce_voxels_op(context, runs, rows, reduction, out);
-    return out;
-  };
+  const Voxels voxels = find_voxels(context, own_points, frame, splits, options.order);
+  VoxelReducer reducer(context, own_points, voxels);
+  const bool picks = options.reduce == Reduction::first || options.reduce == Reduction::lowest;
+  const AnyArray merged = reducer.reduce(own_points, picks ? options.reduce : Reduction::mean);
 
   const Device home = points.device();
-  Downsampled result;
-  result.points = context.deliver(reduced(own_points, Reduction::mean), home);
+  DownsampledFields result;
+  result.fields = reduce_fields(context, reducer, fields);
+  for (AnyArray& field : result.fields) field = context.deliver(field, home);
   if (options.features) {
-    result.features =
-        context.deliver(reduced(context.input(*options.features), options.reduce), home);
+    result.features = result.fields.back();
+    result.fields.pop_back();
   }
+  result.points = context.deliver(merged, home);
   result.row_splits = context.deliver(voxels.splits, home).as<std::int64_t>();
   result.inverse = context.deliver(voxels.inverse, home).as<std::int32_t>();
   return result;
+}
+
+Downsampled voxel_downsample(const AnyView& points, const std::array<double, 3>& voxel_size,
+                             const DownsampleOptions& options, const Stream& stream) {
+  const DownsampledFields result = voxel_downsample_fields(points, voxel_size, {}, options, stream);
+  return {result.points, result.features, result.row_splits, result.inverse};
 }
 
 }  // namespace voxnear

@@ -9,6 +9,7 @@
 #include "grid/ops.h"
 #include "grid/table/kernels/leaf_mask.h"
 #include "primitives/kernels/chunk_scan.h"
+#include "primitives/kernels/voxel_rule.h"
 
 namespace voxnear::detail {
 
@@ -64,8 +65,7 @@ class VoxelReader {
         voxel.at[axis] = static_cast<std::int32_t>(value);
       } else {
         const Transform transform = transforms_[member];
-        const double index =
-            round_down((value - transform.origin[axis]) / transform.voxel_size[axis] + 0.5);
+        const double index = voxel_index(value, transform.origin[axis], transform.voxel_size[axis]);
         finite &= value * 0 == 0;
         fits &= index >= INT32_MIN && index <= INT32_MAX;
         voxel.at[axis] = fits ? static_cast<std::int32_t>(index) : 0;
