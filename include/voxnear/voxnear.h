@@ -15,4 +15,5 @@
 #include "voxnear/outliers.h"
 #include "voxnear/reduce.h"
 #include "voxnear/stream.h"
+#include "voxnear/strided.h"
 #include "voxnear/view.h"

@@ -7,6 +7,7 @@
 #include "core/context.h"
 #include "voxnear/error.h"
 #include "voxnear/memory.h"
+#include "voxnear/strided.h"
 
 namespace nanobind::detail {
 
@@ -82,6 +83,40 @@ bool is_contiguous(const nb::ndarray<nb::ro>& array) {
   return true;
 }
 
+/// The view ignores strides. No value unless the element type and the kind of device are known.
+std::optional<AnyView> view_of(const nb::ndarray<nb::ro>& array) {
+  const auto dtype = from_dlpack(array.dtype());
+  const auto device = device_of(array.device_type(), array.device_id());
+  if (!dtype || !device || array.ndim() > Shape::kMaxRank) return std::nullopt;
+  // Writable, because the package has checked that of each array that it passes as an output.
+  return AnyView(array.data(), *dtype, Shape(std::span(array.shape_ptr(), array.ndim())), *device,
+                 true);
+}
+
+/// Takes over a DLPack capsule, so that it can be inspected and passed more than once. Returns its
+/// elements, packed on `stream` if they had gaps, and what keeps the producer's memory alive.
+std::optional<std::tuple<AnyArray, nb::capsule>> adopt(nb::handle capsule, const Stream& stream) {
+  auto holder = std::make_unique<nb::ndarray<nb::ro>>();
+  const auto view = nb::try_cast(capsule, *holder, false) ? view_of(*holder) : std::nullopt;
+  if (!view) return std::nullopt;
+  AnyArray array(*view, nullptr);
+  if (!is_contiguous(*holder)) {
+    std::vector<std::int64_t> strides(holder->stride_ptr(), holder->stride_ptr() + holder->ndim());
+    for (std::int64_t& stride : strides) stride *= static_cast<std::int64_t>(holder->itemsize());
+    const ReleasedGil released;
+    array = strided(*view, strides, stream);
+  }
+  return std::tuple(array, nb::capsule(holder.release(), [](void* held) noexcept {
+                      delete static_cast<nb::ndarray<nb::ro>*>(held);
+                    }));
+}
+
+/// Whether a DLPack producer gives contiguous memory that may be written.
+bool can_write(nb::handle producer) {
+  nb::ndarray<> array;
+  return nb::try_cast(producer, array, false) && is_contiguous(nb::ndarray<nb::ro>(array));
+}
+
 template <class... Options>
 nb::object export_array(const AnyArray& array) {
   std::array<std::size_t, Shape::kMaxRank> extents{};
@@ -117,8 +152,9 @@ AnyArray to_host(const AnyArray& array) {
   return host;
 }
 
-AnyArray read_only(const AnyArray& array) {
-  return {{array.data(), array.dtype(), array.shape(), array.device()}, array.storage()};
+nb::object to_producer(const AnyArray& array) {
+  return array.writable() ? export_array<nb::array_api>(array)
+                          : export_array<nb::array_api, nb::ro>(array);
 }
 
 /// Orders every later use of the array after the work now on `stream`.
@@ -144,9 +180,8 @@ void bind(nb::module_& module) {
           "address",
           [](const AnyArray& array) { return reinterpret_cast<std::uintptr_t>(array.data()); })
       .def("numpy", to_numpy, nb::sig("def numpy(self) -> typing.Any"))
-      .def("producer", export_array<nb::array_api>, nb::sig("def producer(self) -> typing.Any"))
+      .def("producer", to_producer, nb::sig("def producer(self) -> typing.Any"))
       .def("capsule", export_array<>, nb::sig("def capsule(self) -> typing.Any"))
-      .def("read_only", read_only)
       .def("to_host", to_host, WithoutGil())
       .def("make_ready_on", &AnyArray::make_ready_on, WithoutGil())
       .def("record_use", &AnyArray::record_use, WithoutGil())
@@ -156,19 +191,10 @@ void bind(nb::module_& module) {
   module.def("device_of_dlpack", device_of);
   module.def("dlpack_device_type", dlpack_device_type);
 
-  // Takes over a DLPack capsule, so that it can be inspected and passed more than once.
   module.def(
-      "adopt",
-      [](nb::handle capsule) -> std::optional<std::tuple<AnyArray, nb::capsule>> {
-        auto holder = std::make_unique<nb::ndarray<nb::ro>>();
-        AnyView view;
-        if (!import_array(capsule, *holder, view)) return std::nullopt;
-        return std::tuple(AnyArray(view, nullptr),
-                          nb::capsule(holder.release(), [](void* held) noexcept {
-                            delete static_cast<nb::ndarray<nb::ro>*>(held);
-                          }));
-      },
-      nb::sig("def adopt(capsule: object, /) -> tuple[Array, object] | None"));
+      "adopt", adopt,
+      nb::sig("def adopt(capsule: object, stream: Stream, /) -> tuple[Array, object] | None"));
+  module.def("can_write", can_write);
 
   // Wraps memory that the caller keeps alive. `dtype` is a position in `dtype_names`.
   module.def("borrow",
@@ -194,13 +220,9 @@ bool import_array(nb::handle source, nb::ndarray<nb::ro>& holder, AnyView& view)
     return true;
   }
   if (source.is_none() || !nb::try_cast(source, holder, /*convert=*/false)) return false;
-  const auto dtype = from_dlpack(holder.dtype());
-  const auto device = device_of(holder.device_type(), holder.device_id());
-  if (!dtype || !device || holder.ndim() > Shape::kMaxRank || !is_contiguous(holder)) return false;
-  // Writable, because the package has checked that of each array that it passes as an output.
-  view = {holder.data(), *dtype, Shape(std::span(holder.shape_ptr(), holder.ndim())), *device,
-          true};
-  return true;
+  const std::optional<AnyView> imported = view_of(holder);
+  if (imported) view = *imported;
+  return imported && is_contiguous(holder);
 }
 
 }  // namespace voxnear::python

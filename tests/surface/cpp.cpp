@@ -205,6 +205,7 @@ VOXNEAR_API void tables(const AnyView& x, const ValueRows& rows, Device d, const
   const Downsampled out = voxel_downsample(x, 1.0);
   are<Downsampled>(voxel_downsample(x, 1.0, how, s), voxel_downsample(x, {1, 2, 3}, how, s),
                    Downsampled{out.points, out.features, out.row_splits, out.inverse});
+  are<AnyArray>(strided(x, 16), strided(x, 16, s), strided(x, std::vector<Int>{16, 4}, s));
 }
 
 }  // namespace voxnear::surface

@@ -66,16 +66,18 @@ def index_dtype_name(value: Any) -> str:
 
 
 class splits_named:
-    """For a call that passes an argument of this name on as `row_splits`: errors blame the name."""
+    """For a call that passes arguments of these names on as `row_splits` and `lengths`: errors
+    blame the caller's names."""
 
-    __slots__ = ("_name",)
+    __slots__ = ("_names",)
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, row_splits: str, lengths: str = "lengths") -> None:
+        self._names = {"row_splits": row_splits, "lengths": lengths}
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, (ValueError, TypeError)):
-            error.args = (re.sub(r"\brow_splits\b", self._name, str(error)),)
+            own_name = re.compile(r"\b(row_splits|lengths)\b")
+            error.args = (own_name.sub(lambda found: self._names[found[0]], str(error)),)

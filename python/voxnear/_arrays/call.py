@@ -20,6 +20,7 @@ from voxnear._arrays.libraries import (
     CUPY,
     DLPACK,
     NUMPY,
+    OPEN3D,
     TORCH,
     Library,
     library_of,
@@ -76,13 +77,13 @@ def _torch_source(device: Any) -> Source:
 
 
 # Pickles hold these names, and that of `_restore_source` at the top of the package.
-_LIBRARY_NAMES = {NUMPY: "numpy", TORCH: "torch", CUPY: "cupy", DLPACK: "dlpack"}
+_LIBRARY_NAMES = {NUMPY: "numpy", TORCH: "torch", CUPY: "cupy", OPEN3D: "open3d", DLPACK: "dlpack"}
 
 
 def _restore_source(library: str, device: str) -> Source:
     """A pickled source. It falls back to NumPy without its library, and the CPU without its GPU."""
     try:
-        if library in ("torch", "cupy"):
+        if library in ("torch", "cupy", "open3d"):
             __import__(library)
     except ImportError:
         return HOST

@@ -27,7 +27,9 @@ class Library:
     def device(self, array: Any) -> _core.Device:
         """Where the array's memory is."""
         kind, index = array.__dlpack_device__()
-        device = _core.device_of_dlpack(int(kind), index)
+        device = _core.device_of_dlpack(
+            int(getattr(kind, "value", kind)), index
+        )  # an Enum or an int
         if device is None:
             raise TypeError(f"an array is on a kind of device that voxnear lacks: DLPack's {kind}")
         return device
@@ -39,7 +41,7 @@ class Library:
     def take(self, array: Any, name: str, call: "Call") -> object:
         """The array, contiguous and ready on the call's stream, in a form for the bindings."""
         device, stream = self.device(array), call.stream
-        if device.is_cpu:
+        if device.is_cpu and str(getattr(array, "dtype", "")) != "bfloat16":  # which NumPy lacks
             return NUMPY.take(np.from_dlpack(array), name, call)
         if isinstance(array, DeviceArray):
             array._array.make_ready_on(stream if stream.device == device else _core.Stream())
@@ -48,9 +50,9 @@ class Library:
         handle = stream.handle if stream.device == device else 0
         # DLPack calls CUDA's default stream 1.
         capsule = array.__dlpack__(stream=handle or 1) if device.is_cuda else array.__dlpack__()
-        adopted = _core.adopt(capsule)
+        adopted = _core.adopt(capsule, stream if stream.device == device else _core.Stream())
         if adopted is None:
-            raise TypeError(f"{name} must be a contiguous array of bools, integers or reals")
+            raise TypeError(f"{name} must be an array of bools, integers or reals")
         call.in_flight.append(adopted)
         return adopted[0]
 
@@ -58,7 +60,11 @@ class Library:
         """Whether `take` gives the array's own memory, and that may be written."""
         if self.device(array).is_cpu:
             return NUMPY.can_write(np.from_dlpack(array))
-        return True
+        if isinstance(array, DeviceArray):
+            return array._array.writable
+        # An array may say that it is read-only in CUDA's array interface, or from DLPack 1.0 on.
+        _, read_only = getattr(array, "__cuda_array_interface__", {"data": (0, False)})["data"]
+        return not read_only and _core.can_write(array)
 
     def note_write(self, array: Any) -> None:
         """Tells the library that the array is about to be written."""
@@ -76,6 +82,11 @@ class NumPy(Library):
 
     def take(self, array: Any, name: str, call: "Call") -> object:
         if type(array) is not np.ndarray:
+            if "numpy.ma" in sys.modules and np.ma.is_masked(array):
+                raise ValueError(
+                    f"{name} has masked entries, which would be read as if they were not; "
+                    "for points, pass .filled(numpy.nan), since such rows are skipped"
+                )
             try:
                 array = np.asarray(array)
             except ValueError as error:
@@ -227,12 +238,26 @@ class CuPy(Library):
             return cupy.from_dlpack(DeviceArray(array))
 
 
+class Open3D(Library):
+    """`open3d.core.Tensor`, which works on the default stream."""
+
+    def give(self, array: _core.Array) -> Any:
+        capsule = array.capsule() if array.is_cpu else DeviceArray(array).__dlpack__()
+        return sys.modules["open3d"].core.Tensor.from_dlpack(capsule)
+
+
 DLPACK = Library()
 NUMPY = NumPy()
 TORCH = PyTorch()
 CUPY = CuPy()
+OPEN3D = Open3D()
 
-_ARRAY_TYPES = (("numpy", "ndarray", NUMPY), ("torch", "Tensor", TORCH), ("cupy", "ndarray", CUPY))
+_ARRAY_TYPES = (
+    ("numpy", "ndarray", NUMPY),
+    ("torch", "Tensor", TORCH),
+    ("cupy", "ndarray", CUPY),
+    ("open3d.core", "Tensor", OPEN3D),
+)
 _BY_TYPE: dict[type, Library] = {}
 
 

@@ -7,6 +7,8 @@ from voxnear import _core
 from voxnear._arrays.arguments import dtype_name, number
 from voxnear._arrays.call import HOST, Array, Call, Source
 from voxnear._arrays.device import CPU, to_device
+from voxnear._arrays.gradients import warn_if_dropped
+from voxnear._arrays.points import refuse_number, shaped, take_coordinates, take_floats, take_points
 from voxnear._arrays.stored import check_version, restore_device
 from voxnear._structures.grid_arguments import (
     decode_names,
@@ -90,6 +92,8 @@ class GridBatch:
         origin: Any = 0.0,
         device: Any = None,
         *,
+        lengths: Array = None,
+        batch: Array = None,
         return_inverse: Literal[False] = False,
         index_dtype: Any = "int32",
         stream: Any = None,
@@ -105,6 +109,8 @@ class GridBatch:
         origin: Any = 0.0,
         device: Any = None,
         *,
+        lengths: Array = None,
+        batch: Array = None,
         return_inverse: Literal[True],
         index_dtype: Any = "int32",
         stream: Any = None,
@@ -119,24 +125,28 @@ class GridBatch:
         origin: Any = 0.0,
         device: Any = None,
         *,
+        lengths: Array = None,
+        batch: Array = None,
         return_inverse: bool = False,
         index_dtype: Any = "int32",
         stream: Any = None,
     ) -> "GridBatch | tuple[GridBatch, Array]":
-        """The voxels that hold `[N, 3]` float32 or float64 points.
+        """The voxels that hold `[N, 3]` points, or `[B, N, 3]` ones with optional `lengths`.
 
         A point lies in `floor((p - origin) / voxel_size + 0.5)`, computed in float64. Points that
         are not finite are skipped. `return_inverse` also gives each point's row, or -1.
         """
         wide = wide_rows(index_dtype)
         with Call.build(points, device, stream) as call:
-            xyz = call.array(points, "points", "float64")
-            splits = call.optional(row_splits, "row_splits")
+            refuse_number(row_splits, "voxel_size")
+            xyz, splits, leading = take_points(
+                call, points, "points", row_splits, lengths=lengths, batch=batch
+            )
             grid = _core.GridBatch.from_points(xyz, splits, *_place(call, voxel_size, origin))
             if not return_inverse:
                 return cls._of(grid, call.source)
             inverse = grid.lookup_points(xyz, splits, call.stream, wide=wide, check=False)
-            return cls._of(grid, call.source), call.result(inverse)
+            return cls._of(grid, call.source), call.result(shaped(inverse, leading))
 
     @classmethod
     def from_coords(
@@ -147,13 +157,22 @@ class GridBatch:
         origin: Any = 0.0,
         device: Any = None,
         *,
+        lengths: Array = None,
+        batch: Array = None,
         stream: Any = None,
     ) -> "GridBatch":
-        """The voxels at `[N, 3]` int32 or int64 coordinates, which may repeat."""
+        """The voxels at `[N, 3]` int32 or int64 coordinates, which may repeat.
+
+        Members are given as for `from_points`.
+        """
         with Call.build(ijk, device, stream) as call:
-            rows, splits = call.array(ijk, "ijk"), call.optional(row_splits, "row_splits")
-            grid = _core.GridBatch.from_coords(rows, splits, *_place(call, voxel_size, origin))
-            return cls._of(grid, call.source)
+            refuse_number(row_splits, "voxel_size")
+            rows, splits, _ = take_coordinates(call, ijk, row_splits, lengths=lengths, batch=batch)
+            if lengths is None:
+                grid = _core.GridBatch.from_coords(rows, splits, *_place(call, voxel_size, origin))
+                return cls._of(grid, call.source)
+            grid = _core.GridBatch.from_points(rows, splits, *_place(call, 1.0, 0.0))
+            return cls._of(grid, call.source).with_transform(voxel_size, origin)
 
     @classmethod
     def from_leaves(
@@ -248,9 +267,11 @@ class GridBatch:
         finite are skipped. `return_distance` also gives each voxel's unsigned world distance, as
         float32; voxels must then be cubes.
         """
+        if return_distance:
+            warn_if_dropped("GridBatch.from_mesh", None, vertices)
         with Call.build(vertices, device, stream) as call:
             core, distances = _core.GridBatch.from_mesh(
-                call.array(vertices, "vertices", "float64"),
+                take_floats(call, vertices, "vertices"),
                 call.array(faces, "faces"),
                 call.optional(vertex_splits, "vertex_splits"),
                 call.optional(face_splits, "face_splits"),
@@ -453,39 +474,57 @@ class GridBatch:
         ijk: Array,
         row_splits: Array = None,
         *,
+        lengths: Array = None,
+        batch: Array = None,
         index_dtype: Any = "int32",
         check: bool = True,
         stream: Any = None,
     ) -> Array:
         """The row of each of `[N, 3]` int32 or int64 coordinates, or -1.
 
-        `check=False` skips the check of row splits that are on a GPU, and its wait.
+        They may also be `[B, N, 3]` with optional `lengths`, or one of `[3]`; the result has their
+        leading axes. `check=False` skips the check of members that are on a GPU, and its wait.
         """
         with self._call(stream, ijk) as call:
-            rows = call.array(ijk, "ijk"), call.optional(row_splits, "row_splits")
-            return call.result(
-                self._grid.lookup(
-                    *rows, call.stream, wide=wide_rows(index_dtype), check=bool(check)
-                )
+            grid, wide = self._grid, wide_rows(index_dtype)
+            rows, splits, leading = take_coordinates(
+                call, ijk, row_splits, lengths=lengths, batch=batch, members=grid.size, check=check
             )
+            find = (
+                grid.lookup
+                if lengths is None
+                else self.with_transform(1.0, 0.0)._grid.lookup_points
+            )
+            found = find(rows, splits, call.stream, wide=wide, check=bool(check))
+            return call.result(shaped(found, leading))
 
     def lookup_points(
         self,
         points: Array,
         row_splits: Array = None,
         *,
+        lengths: Array = None,
+        batch: Array = None,
         index_dtype: Any = "int32",
         check: bool = True,
         stream: Any = None,
     ) -> Array:
         """The row of the voxel that holds each of `[N, 3]` points, or -1. Otherwise as `lookup`."""
         with self._call(stream, points) as call:
-            rows = call.array(points, "points", "float64"), call.optional(row_splits, "row_splits")
-            return call.result(
-                self._grid.lookup_points(
-                    *rows, call.stream, wide=wide_rows(index_dtype), check=bool(check)
-                )
+            grid, wide = self._grid, wide_rows(index_dtype)
+            rows, splits, leading = take_points(
+                call,
+                points,
+                "points",
+                row_splits,
+                lengths=lengths,
+                batch=batch,
+                members=grid.size,
+                axes=3,
+                check=check,
             )
+            found = grid.lookup_points(rows, splits, call.stream, wide=wide, check=bool(check))
+            return call.result(shaped(found, leading))
 
     def rows_in(
         self, other: "GridBatch", *, index_dtype: Any = "int32", stream: Any = None

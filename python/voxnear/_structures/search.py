@@ -8,9 +8,24 @@ from voxnear import _core
 from voxnear._arrays.arguments import choice, integer, number
 from voxnear._arrays.call import Array, Call, Source
 from voxnear._arrays.device import to_device
-from voxnear._arrays.libraries import CUPY, TORCH
+from voxnear._arrays.gradients import is_recording, needs_gradient, warn_of_dropped_gradient
+from voxnear._arrays.libraries import CUPY, OPEN3D, TORCH
+from voxnear._arrays.points import (
+    Leading,
+    Points,
+    count_within_members,
+    refuse_number,
+    shaped,
+    take_points,
+)
 from voxnear._arrays.stored import check_version, restore_device
-from voxnear._structures.search_arguments import outputs, results, search_options, split_radius
+from voxnear._structures.search_arguments import (
+    output,
+    outputs,
+    results,
+    search_options,
+    split_radius,
+)
 
 _METRICS = dict(_core.Metric.__members__)
 _METHODS = dict(_core.SearchMethod.__members__)
@@ -54,21 +69,27 @@ class RadiusChunk(NamedTuple):
 class NeighborIndex:
     """Exact kNN, radius and hybrid search in a batch of point clouds of any dimension.
 
-    `points` is `[N, d]`, float32 or float64, and member g is rows `row_splits[g]` up to
-    `row_splits[g + 1]`. `metric` is "l2", "l1" or "linf". `method` ("auto", "tree", "grid", "brute"
-    or "gemm") and `radius`, the one that most searches will use, change speed and never results.
-    The index owns a copy of the points and never changes.
+    `points` is `[N, d]`, and member g is rows `row_splits[g]` up to `row_splits[g + 1]`, or those
+    at which a sorted `batch` is g. It may also be `[B, N, d]`, with `lengths` if that is padded;
+    indices then count within each member. Integers become float64, and the half types float32.
+
+    `metric` is "l2", "l1" or "linf". `method` ("auto", "tree", "grid", "brute" or "gemm") and
+    `radius`, the one that most searches will use, change speed and never results. `batch_size`
+    counts the members of `batch`, if the last are empty or `check` is off. The index owns a copy of
+    the points and never changes.
 
     Searches share these arguments:
 
-    - `queries`: `[Q, d]` of the points' type, with their own `row_splits`. None searches the points
-      themselves, and then `exclude_self` leaves out each one's own row.
+    - `queries`: `[Q, d]` with their own `row_splits` or `batch`, `[B, Q, d]` with their own
+      `lengths`, or one of `[d]`. Results with a row for each query have its leading axes. Queries
+      take the points' type if that is exact. None searches the points themselves, and then
+      `exclude_self` leaves out each one's own row.
     - `radius`: a true distance, inclusive; one number, or an array with one for each query.
     - `squared`: reports squared L2 distances. Without `return_distances`, they are None.
     - `index_dtype`: int32 or int64.
     - `out`: the caller's arrays for the results, in the same order; None for one to allocate.
     - `scratch_bytes`: bounds the tiles of distances and candidates.
-    - `check`: whether to check row splits and radii that are on a GPU, which waits for it.
+    - `check`: whether to check the members and radii that are on a GPU, which waits for it.
     """
 
     def __init__(
@@ -80,6 +101,9 @@ class NeighborIndex:
         radius: float | None = None,
         device: Any = None,
         *,
+        lengths: Array | None = None,
+        batch: Array | None = None,
+        batch_size: int | None = None,
         check: bool = True,
         stream: Any = None,
     ) -> None:
@@ -87,9 +111,20 @@ class NeighborIndex:
         self._method = choice(method, "method", _METHODS)
         self._radius = None if radius is None else number(radius, "radius")
         with Call.build(points, device, stream) as call:
+            refuse_number(row_splits, "radius")
+            rows, splits, self._leading = take_points(
+                call,
+                points,
+                "points",
+                row_splits,
+                lengths=lengths,
+                batch=batch,
+                members=batch_size,
+                check=check,
+            )
             self._index = _core.NeighborIndex.build(
-                call.array(points, "points", "float64"),
-                call.optional(row_splits, "row_splits"),
+                rows,
+                splits,
                 call.stream,
                 metric=_METRICS[metric],
                 method=_METHODS[method],
@@ -100,12 +135,52 @@ class NeighborIndex:
         self._device = call.device
         self._source = call.source
         self._dtype = self._index.points.dtype
+        self._axes: int = rows.shape[1]
+        self._members = self._index.num_members
+        self._needs_gradient = needs_gradient(points)
 
     def _call(self, queries: Array | None, stream: Any) -> Call:
         return Call(self._device, self._source if queries is None else Source.of(queries), stream)
 
-    def _queries(self, call: Call, queries: Array | None) -> object | None:
-        return None if queries is None else call.array(queries, "queries", self._dtype)
+    def _queries(
+        self,
+        call: Call,
+        queries: Array | None,
+        row_splits: Array | None,
+        lengths: Array | None,
+        batch: Array | None,
+        check: bool,
+    ) -> Points:
+        if queries is not None:
+            return take_points(
+                call,
+                queries,
+                "queries",
+                row_splits,
+                lengths=lengths,
+                batch=batch,
+                members=self._members,
+                dtype=self._dtype,
+                axes=self._axes,
+                check=check,
+            )
+        if lengths is not None or batch is not None:
+            name = "batch" if lengths is None else "lengths"
+            raise ValueError(f"{name} needs queries: the points are searched in their own members")
+        return Points(None, call.optional(row_splits, "row_splits"), self._leading)
+
+    def _finish(
+        self, call: Call, method: str, queries: Array | None, arrays: Sequence[Any]
+    ) -> None:
+        """What follows each search that gives indices and, unless they are None, distances."""
+        if self._leading is not None:
+            count_within_members(call, arrays[0], self._leading)
+        if (self._needs_gradient or call.source.library is TORCH) and arrays[1] is not None:
+            self._warn_of_gradient(method, f"voxnear.torch.{method}", queries)
+
+    def _warn_of_gradient(self, method: str, operator: str, queries: Array | None) -> None:
+        if needs_gradient(queries) or (self._needs_gradient and is_recording()):
+            warn_of_dropped_gradient(f"NeighborIndex.{method}", operator)
 
     def knn(
         self,
@@ -113,6 +188,8 @@ class NeighborIndex:
         k: int,
         row_splits: Array | None = None,
         *,
+        lengths: Array | None = None,
+        batch: Array | None = None,
         exclude_self: bool = False,
         squared: bool = False,
         return_distances: bool = True,
@@ -132,15 +209,17 @@ class NeighborIndex:
             check=check,
         )
         with self._call(queries, stream) as call:
+            rows, splits, leading = self._queries(call, queries, row_splits, lengths, batch, check)
             arrays = self._index.knn(
-                self._queries(call, queries),
+                rows,
                 integer(k, "k"),
-                call.optional(row_splits, "row_splits"),
+                splits,
                 options,
                 call.stream,
-                *outputs(call, out, KnnResult._fields),
+                *outputs(call, out, KnnResult._fields, leading),
             )
-            return KnnResult(*results(call, arrays, out))
+            self._finish(call, "knn", queries, arrays)
+            return KnnResult(*results(call, arrays, out, leading))
 
     def hybrid(
         self,
@@ -149,6 +228,8 @@ class NeighborIndex:
         k: int,
         row_splits: Array | None = None,
         *,
+        lengths: Array | None = None,
+        batch: Array | None = None,
         exclude_self: bool = False,
         squared: bool = False,
         return_distances: bool = True,
@@ -168,16 +249,18 @@ class NeighborIndex:
             check=check,
         )
         with self._call(queries, stream) as call:
+            rows, splits, leading = self._queries(call, queries, row_splits, lengths, batch, check)
             arrays = self._index.hybrid(
-                self._queries(call, queries),
-                *split_radius(call, radius),
+                rows,
+                *split_radius(call, radius, leading),
                 integer(k, "k"),
-                call.optional(row_splits, "row_splits"),
+                splits,
                 options,
                 call.stream,
-                *outputs(call, out, HybridResult._fields),
+                *outputs(call, out, HybridResult._fields, leading),
             )
-            return HybridResult(*results(call, arrays, out))
+            self._finish(call, "hybrid", queries, arrays)
+            return HybridResult(*results(call, arrays, out, leading))
 
     def count(
         self,
@@ -185,6 +268,8 @@ class NeighborIndex:
         radius: float | Array,
         row_splits: Array | None = None,
         *,
+        lengths: Array | None = None,
+        batch: Array | None = None,
         exclude_self: bool = False,
         out: Array | None = None,
         scratch_bytes: int | None = None,
@@ -199,15 +284,16 @@ class NeighborIndex:
             check=check,
         )
         with self._call(queries, stream) as call:
+            rows, splits, leading = self._queries(call, queries, row_splits, lengths, batch, check)
             counts = self._index.count(
-                self._queries(call, queries),
-                *split_radius(call, radius),
-                call.optional(row_splits, "row_splits"),
+                rows,
+                *split_radius(call, radius, leading),
+                splits,
                 options,
                 call.stream,
-                None if out is None else call.output(out, "out"),
+                None if out is None else output(call, out, "out", leading),
             )
-            return call.result(counts) if out is None else out
+            return call.result(shaped(counts, leading)) if out is None else out
 
     def radius(
         self,
@@ -216,6 +302,8 @@ class NeighborIndex:
         row_splits: Array | None = None,
         sort: bool = True,
         *,
+        lengths: Array | None = None,
+        batch: Array | None = None,
         exclude_self: bool = False,
         squared: bool = False,
         return_distances: bool = True,
@@ -235,14 +323,16 @@ class NeighborIndex:
             check=check,
         )
         with self._call(queries, stream) as call:
+            rows, splits, leading = self._queries(call, queries, row_splits, lengths, batch, check)
             arrays = self._index.radius(
-                self._queries(call, queries),
-                *split_radius(call, radius),
-                call.optional(row_splits, "row_splits"),
+                rows,
+                *split_radius(call, radius, leading),
+                splits,
                 options,
                 call.stream,
             )
-            return RadiusResult(*results(call, arrays, None))
+            self._finish(call, "radius", queries, arrays)
+            return RadiusResult(*results(call, arrays))
 
     def radius_chunks(
         self,
@@ -252,6 +342,8 @@ class NeighborIndex:
         row_splits: Array | None = None,
         sort: bool = True,
         *,
+        lengths: Array | None = None,
+        batch: Array | None = None,
         exclude_self: bool = False,
         squared: bool = False,
         return_distances: bool = True,
@@ -271,15 +363,18 @@ class NeighborIndex:
             check=check,
         )
         with self._call(queries, stream) as call:
+            rows, splits, leading = self._queries(call, queries, row_splits, lengths, batch, check)
             chunks = self._index.radius_chunks(
-                self._queries(call, queries),
-                *split_radius(call, radius),
+                rows,
+                *split_radius(call, radius, leading),
                 integer(max_pairs, "max_pairs"),
-                call.optional(row_splits, "row_splits"),
+                splits,
                 options,
                 call.stream,
             )
-        return _Chunks(chunks, self._device, call.source, stream)
+        if return_distances:
+            self._warn_of_gradient("radius_chunks", "voxnear.torch.radius", queries)
+        return _Chunks(chunks, self._leading, self._device, call.source, stream)
 
     def to(self, device: Any, *, stream: Any = None) -> "NeighborIndex":
         """The same index on `device`. A stream must be one of that device."""
@@ -294,8 +389,10 @@ class NeighborIndex:
 
     def _state(self) -> dict[str, Any]:
         return {
-            "points": self._index.points.to_host().numpy(),
-            "row_splits": self._index.row_splits(_core.Stream()).to_host().numpy(),
+            "points": shaped(self._index.points, self._leading).to_host().numpy(),
+            "row_splits": None
+            if self._leading
+            else self._index.row_splits(_core.Stream()).to_host().numpy(),
             "metric": self._metric,
             "method": self._method,
             "radius": self._radius,
@@ -323,10 +420,13 @@ class NeighborIndex:
 
     @property
     def points(self) -> Array:
-        """The index's points: a read-only view, or a copy in a library that has no such views."""
+        """The `[N, d]` points: a read-only view, or a copy in a library that has no such views."""
         with self._call(None, None) as call:
             points = self._index.points
-            if call.source.library not in (TORCH, CUPY) or call.source.device != call.device:
+            if (
+                call.source.library not in (TORCH, CUPY, OPEN3D)
+                or call.source.device != call.device
+            ):
                 return call.view(points)
             points.make_ready_on(call.stream)
             copy = _core.copy_of(points, call.device, call.stream)
@@ -342,11 +442,11 @@ class NeighborIndex:
     @property
     def num_members(self) -> int:
         """B, the number of clouds in the batch."""
-        return self._index.num_members
+        return self._members
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(N, d)."""
+        """(N, d), with the rows of all members in N."""
         return tuple(self._index.points.shape)
 
     @property
@@ -380,9 +480,15 @@ class _Chunks(Iterator[RadiusChunk]):
     """Holds no chunk itself, and can go on after an error, which a generator cannot."""
 
     def __init__(
-        self, chunks: _core.RadiusChunks, device: _core.Device, source: Source, stream: Any
+        self,
+        chunks: _core.RadiusChunks,
+        leading: Leading,
+        device: _core.Device,
+        source: Source,
+        stream: Any,
     ) -> None:
         self._chunks = chunks
+        self._leading = leading
         self._place = (device, source, stream)
         self._lock = threading.Lock()
 
@@ -392,5 +498,6 @@ class _Chunks(Iterator[RadiusChunk]):
             if chunk is None:
                 raise StopIteration
             arrays, begin, end = chunk
-            indices, distances, row_splits = results(call, arrays, None)
+            count_within_members(call, arrays[0], self._leading)
+            indices, distances, row_splits = results(call, arrays)
             return RadiusChunk(indices, distances, row_splits, begin, end)

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from voxnear import _core
 from voxnear._arrays.arguments import index_dtype_name, integer, number
 from voxnear._arrays.call import Array, Call
-from voxnear._arrays.libraries import CUPY, NUMPY, TORCH, library_of
+from voxnear._arrays.points import Leading, flattened, shaped, take_floats
 
 
 def search_options(
@@ -55,23 +53,23 @@ def _options(
     return options
 
 
-def split_radius(call: Call, radius: Any) -> tuple[float, object | None]:
+def split_radius(call: Call, radius: Any, leading: Leading) -> tuple[float, object | None]:
     """One radius for all queries, or an array with one for each."""
     if type(radius) is float:
         return radius, None
     if not isinstance(radius, (list, tuple)) and len(getattr(radius, "shape", ())) == 0:
         return number(radius, "radius"), None
-    library = library_of(radius)
-    if library is NUMPY:
-        radius = np.asarray(call.array(radius, "radius"))
-    if library is TORCH and not radius.is_floating_point():
-        radius = radius.double()
-    elif library in (NUMPY, CUPY) and radius.dtype.kind in "iu":
-        radius = radius.astype(np.float64)
-    return 0.0, call.array(radius, "radius")
+    return 0.0, flattened(take_floats(call, radius, "radius"), "radius", leading)
 
 
-def outputs(call: Call, out: Sequence[Array | None] | None, names: Sequence[str]) -> list[Any]:
+def output(call: Call, array: Array, name: str, leading: Leading) -> Any:
+    """The caller's array for a result with a row for each query."""
+    return flattened(call.output(array, name), name, leading)
+
+
+def outputs(
+    call: Call, out: Sequence[Array | None] | None, names: Sequence[str], leading: Leading
+) -> list[Any]:
     """The caller's arrays for the results called `names`, with None for those to allocate."""
     if out is None:
         return [None] * len(names)
@@ -81,13 +79,20 @@ def outputs(call: Call, out: Sequence[Array | None] | None, names: Sequence[str]
         )
         raise TypeError(f"out must be a tuple of {len(names)}, ({', '.join(names)}), but {given}")
     return [
-        None if array is None else call.output(array, f"out.{name}")
+        None if array is None else output(call, array, f"out.{name}", leading)
         for array, name in zip(out, names, strict=True)
     ]
 
 
-def results(call: Call, arrays: Sequence[Any], out: Sequence[Array | None] | None) -> list[Array]:
+def results(
+    call: Call,
+    arrays: Sequence[Any],
+    out: Sequence[Array | None] | None = None,
+    leading: Leading = None,
+) -> list[Array]:
     """The results as the caller's arrays: those of `out` where given."""
+    if leading is not None:
+        arrays = [None if array is None else shaped(array, leading) for array in arrays]
     if out is None:
         return [None if array is None else call.result(array) for array in arrays]
     return [

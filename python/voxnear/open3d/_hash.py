@@ -8,7 +8,7 @@ import numpy as np
 
 from voxnear._arrays.call import Array
 from voxnear._structures import hash as _hash
-from voxnear.open3d._arrays import device_name, element_type, module_of, plain
+from voxnear.open3d._arrays import answers_in_kind, device_name, element_type, module_of, plain
 
 _Self = TypeVar("_Self", bound="_Container")
 
@@ -52,19 +52,23 @@ class _Container:
     def _keys(self, keys: Array) -> Array:
         return _rows(keys, [self._table.key_dim])
 
+    @answers_in_kind
     def find(self, keys: Array) -> tuple[Array, Array]:
         """Buffer indices, 0 where the mask is false, and the mask of keys that are there."""
         slots = self._table.find(self._keys(keys))
         return _masked(slots, slots >= 0)
 
+    @answers_in_kind
     def erase(self, keys: Array) -> Array:
         """The mask of rows that erased an entry."""
         return self._table.erase(self._keys(keys))
 
+    @answers_in_kind
     def active_buf_indices(self) -> Array:
         """The buffer indices in use, ascending."""
         return self._table.active_slots()
 
+    @answers_in_kind
     def key_tensor(self) -> Array:
         """A `[capacity, key elements]` view."""
         return self._table.keys
@@ -83,14 +87,17 @@ class _Container:
 
     def clone(self: _Self) -> _Self:
         """An independent copy."""
-        return self._around(self._table.clone())
+        return self.to(self._table.device, copy=True)
 
     def to(self: _Self, device: Any, copy: bool = False) -> _Self:
         """A copy on `device`, or this container if it is there already and `copy` is off."""
         name = device_name(device)
-        return (
-            self if name == self._table.device and not copy else self._around(self._table.to(name))
-        )
+        if name == self._table.device and not copy:
+            return self
+        moved = self._around(self._table.to(name))
+        if "_tensor_device" in vars(self):
+            vars(moved)["_tensor_device"] = moved.device
+        return moved
 
     def cpu(self: _Self) -> _Self:
         """The container on the CPU."""
@@ -138,6 +145,7 @@ class HashSet(_Container):
             **self._options(init_capacity, key_dtype, key_element_shape, device)
         )
 
+    @answers_in_kind
     def insert(self, keys: Array) -> tuple[Array, Array]:
         """Buffer indices, 0 where the mask is false, and the mask of rows that made an entry."""
         return _masked(*self._table.insert(self._keys(keys)))
@@ -175,6 +183,7 @@ class HashMap(_Container):
         options = self._options(init_capacity, key_dtype, key_element_shape, device)
         self._table = _hash.HashMap(values=values, **options)
 
+    @answers_in_kind
     def insert(
         self, keys: Array, values: Any = None, *, list_values: Sequence[Array] | None = None
     ) -> tuple[Array, Array]:
@@ -191,10 +200,12 @@ class HashMap(_Container):
         }
         return _masked(*self._table.insert(self._keys(keys), rows))
 
+    @answers_in_kind
     def activate(self, keys: Array) -> tuple[Array, Array]:
         """Like `insert`, with new values of zero."""
         return _masked(*self._table.insert(self._keys(keys)))
 
+    @answers_in_kind
     def value_tensors(self) -> list[Array]:
         """Writable `[capacity, ...]` views."""
         return list(self._table.values.values())

@@ -4,8 +4,17 @@ from typing import Any
 
 from voxnear._arrays.arguments import choice
 from voxnear._arrays.call import Array
+from voxnear._arrays.libraries import OPEN3D, library_of
 from voxnear._structures.search import NeighborIndex
-from voxnear.open3d._arrays import cast, element_type, module_of, plain, require_positive
+from voxnear.open3d._arrays import (
+    answers_in_kind,
+    cast,
+    device_name,
+    element_type,
+    module_of,
+    plain,
+    require_positive,
+)
 
 
 class NearestNeighborSearch:
@@ -14,8 +23,12 @@ class NearestNeighborSearch:
     Any of the four `*_index` methods enables every kind of search, on every device.
     """
 
+    _device: str | None = None
+
     def __init__(self, dataset_points: Array, index_dtype: Any = "int64") -> None:
         self._points = plain(dataset_points)
+        is_tensor = library_of(dataset_points) is OPEN3D  # which `plain` brings to the host
+        self._device = device_name(dataset_points.device) if is_tensor else None
         self._dtype = choice(
             element_type(index_dtype, "index_dtype"), "index_dtype", ("int32", "int64")
         )
@@ -36,7 +49,7 @@ class NearestNeighborSearch:
 
     def fixed_radius_index(self, radius: float | None = None) -> bool:
         """Builds the index. The radius is a hint, and any other can be searched."""
-        self._index = NeighborIndex(self._points, radius=radius)
+        self._index = NeighborIndex(self._points, radius=radius, device=self._device)
         return True
 
     def _built(self) -> NeighborIndex:
@@ -46,6 +59,7 @@ class NearestNeighborSearch:
             )
         return self._index
 
+    @answers_in_kind
     def knn_search(self, query_points: Array, knn: int) -> tuple[Array, Array]:
         """Indices and squared distances, each `[Q, min(knn, N)]`."""
         require_positive(knn, "knn")
@@ -55,6 +69,7 @@ class NearestNeighborSearch:
         )
         return indices[:, :columns], distances[:, :columns]
 
+    @answers_in_kind
     def fixed_radius_search(
         self, query_points: Array, radius: float, sort: bool | None = None
     ) -> tuple[Array, Array, Array]:
@@ -62,6 +77,7 @@ class NearestNeighborSearch:
         require_positive(radius, "radius")
         return self._within(query_points, radius, sort is None or sort)
 
+    @answers_in_kind
     def multi_radius_search(self, query_points: Array, radii: Array) -> tuple[Array, Array, Array]:
         """Like `fixed_radius_search`, with a radius for each query."""
         require_positive(plain(radii), "radii")
@@ -75,6 +91,7 @@ class NearestNeighborSearch:
             raise ValueError(f"int32 row splits cannot count {len(indices)} pairs; use int64")
         return indices, distances, cast(splits, self._dtype)
 
+    @answers_in_kind
     def hybrid_search(
         self, query_points: Array, radius: float, max_knn: int
     ) -> tuple[Array, Array, Array]:

@@ -3,8 +3,9 @@
 Each function builds an index and searches it. To search one cloud many times, keep a
 `voxnear.NeighborIndex`, which takes tensors too.
 
-A batch is given as `row_splits`, or as PyTorch Geometric's sorted `batch` vector. Checking either
-on a GPU costs a wait; `check=False` skips it, and a `batch` vector then needs `batch_size`.
+A batch is given as `row_splits`, as PyTorch Geometric's sorted `batch` vector, or as `[B, N, d]`
+with optional `lengths`. Checking those on a GPU costs a wait; `check=False` skips it, and a `batch`
+vector then needs `batch_size`.
 Indices are int64. Distances are differentiable in the points and the queries.
 """
 
@@ -18,6 +19,7 @@ import voxnear
 from voxnear._arrays.arguments import choice, number
 from voxnear._structures.search import HybridResult, KnnResult, RadiusResult
 from voxnear.torch import _operators
+from voxnear.torch._clouds import as_points, as_queries, check_tensor
 from voxnear.torch._reduce import reduce_rows
 from voxnear.torch._registration import size
 
@@ -40,19 +42,15 @@ def _tensors(*arrays: _Integers | None) -> list[Tensor | None]:
     return [None if array is None else torch.as_tensor(array) for array in arrays]
 
 
-def _check_tensor(value: object, name: str) -> None:
-    if not isinstance(value, Tensor):
-        raise TypeError(f"{name} must be a tensor, but is a {type(value).__name__}")
+def _clouds(points: Tensor, queries: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    points = as_points(points, "points")
+    return points, None if queries is None else as_queries(queries, "queries", points)
 
 
-def _check_clouds(points: Tensor, queries: Tensor | None) -> None:
-    _check_tensor(points, "points")
-    if queries is not None:
-        _check_tensor(queries, "queries")
-
-
-def _waits(check: bool, *checked: object) -> bool:
-    return bool(check) and any(each is not None for each in checked)
+def _waits(check: bool, queries: Tensor | None, *checked: object) -> bool:
+    """Whether a search reads values from the device to check them."""
+    integers = queries is not None and not queries.is_floating_point()
+    return bool(check) and (integers or any(each is not None for each in checked))
 
 
 def _reach(radius: float | Tensor) -> tuple[float, Tensor | None]:
@@ -70,6 +68,8 @@ def knn(
     query_row_splits: _Integers | None = None,
     batch: _Integers | None = None,
     query_batch: _Integers | None = None,
+    lengths: _Integers | None = None,
+    query_lengths: _Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
     squared: bool = False,
@@ -77,11 +77,12 @@ def knn(
     check: bool = True,
 ) -> KnnResult:
     """The k nearest points to each query. `queries=None` searches the points themselves."""
-    _check_clouds(points, queries)
+    clouds = _clouds(points, queries)
+    padding = _tensors(lengths, query_lengths)
     members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
-    distances, indices = _operators.knn[_waits(check, *members[:4])](
-        points, queries, *options, *members, size(k, "k")
+    distances, indices = _operators.knn[_waits(check, queries, *members[:4], *padding)](
+        *clouds, *options, *members, size(k, "k"), *padding
     )
     return KnnResult(indices, distances)
 
@@ -95,6 +96,8 @@ def radius(
     query_row_splits: _Integers | None = None,
     batch: _Integers | None = None,
     query_batch: _Integers | None = None,
+    lengths: _Integers | None = None,
+    query_lengths: _Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
     squared: bool = False,
@@ -102,11 +105,12 @@ def radius(
     check: bool = True,
 ) -> RadiusResult:
     """All points within `radius`, one number or one for each query, from near to far."""
-    _check_clouds(points, queries)
+    clouds = _clouds(points, queries)
+    padding = _tensors(lengths, query_lengths)
     members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     distances, indices, splits = _operators.radius[True](
-        points, queries, *options, *members, *_reach(radius)
+        *clouds, *options, *members, *_reach(radius), *padding
     )
     return RadiusResult(indices, distances, splits)
 
@@ -121,6 +125,8 @@ def hybrid(
     query_row_splits: _Integers | None = None,
     batch: _Integers | None = None,
     query_batch: _Integers | None = None,
+    lengths: _Integers | None = None,
+    query_lengths: _Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
     squared: bool = False,
@@ -128,12 +134,15 @@ def hybrid(
     check: bool = True,
 ) -> HybridResult:
     """The k nearest points within `radius` of each query."""
-    _check_clouds(points, queries)
+    clouds = _clouds(points, queries)
+    padding = _tensors(lengths, query_lengths)
     members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     limits = (*_reach(radius), size(k, "k"))
-    operator = _operators.hybrid[_waits(check, *members[:4], limits[1])]
-    distances, indices, counts = operator(points, queries, *options, *members, *limits)
+    is_number = limits[1] is not None and limits[1].dim() == 0  # which the host must read
+    waits = is_number or _waits(check, queries, *members[:4], *padding, limits[1])
+    operator = _operators.hybrid[waits]
+    distances, indices, counts = operator(*clouds, *options, *members, *limits, *padding)
     return HybridResult(indices, distances, counts)
 
 
@@ -149,14 +158,15 @@ def knn_graph(
     flow: str = "source_to_target",
     *,
     row_splits: _Integers | None = None,
+    lengths: _Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
 ) -> Tensor:
     """PyTorch Geometric's `[2, E]` `edge_index`, with an edge to each point from its k nearest."""
-    _check_tensor(x, "x")
+    check_tensor(x, "x")
     members = (*_tensors(row_splits, batch), batch_size)
     edges: Tensor = _operators.knn_graph(
-        x.detach(), metric, loop, _to_target(flow), *members, size(k, "k")
+        x.detach(), metric, loop, _to_target(flow), *members, size(k, "k"), *_tensors(lengths)
     )
     return edges
 
@@ -170,15 +180,23 @@ def radius_graph(
     flow: str = "source_to_target",
     *,
     row_splits: _Integers | None = None,
+    lengths: _Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
 ) -> Tensor:
     """An `edge_index` with an edge to each point from all within `r`, or from the nearest
     `max_num_neighbors` of those."""
-    _check_tensor(x, "x")
+    check_tensor(x, "x")
     members = (*_tensors(row_splits, batch), batch_size)
     most = None if max_num_neighbors is None else size(max_num_neighbors, "max_num_neighbors")
     edges: Tensor = _operators.radius_graph(
-        x.detach(), metric, loop, _to_target(flow), *members, number(r, "r"), most
+        x.detach(),
+        metric,
+        loop,
+        _to_target(flow),
+        *members,
+        number(r, "r"),
+        most,
+        *_tensors(lengths),
     )
     return edges

@@ -1,6 +1,8 @@
 """The searches in `torch.ops.voxnear`. Like `torch.topk`, they give distances before indices."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +19,9 @@ _SEARCH = (
     "Tensor? row_splits, Tensor? query_row_splits, Tensor? batch, Tensor? query_batch, "
     "SymInt? batch_size, bool check"
 )
+_SHARED = _SEARCH.count(",") + 1
+_LENGTHS = "Tensor? lengths=None, Tensor? query_lengths=None"
+_OF_QUERIES = splits_named("query_row_splits", lengths="query_lengths")
 _GRAPH = (
     "Tensor x, str metric, bool loop, bool to_target, "
     "Tensor? row_splits, Tensor? batch, SymInt? batch_size"
@@ -36,12 +41,12 @@ def _search(
     query_batch: Tensor | None,
     batch_size: int | None,
     check: bool,
-    *limits: Any,
+    *rest: Any,
 ) -> tuple[Tensor, ...]:
-    if queries is not None and queries.device != points.device:
-        raise ValueError(f"queries are on {queries.device}, but points are on {points.device}")
-    if queries is not None and batch is not None and query_batch is query_row_splits is None:
-        raise ValueError("with batch and queries, give query_batch too")
+    if queries is not None:
+        _check_pair(points, queries)
+        if batch is not None and query_batch is query_row_splits is None and queries.dim() == 2:
+            raise ValueError("with batch and queries, give query_batch too")
     splits, query_splits = row_splits, query_row_splits
     if batch is not None or query_batch is not None:
         rows = len(points), len(points if queries is None else queries)
@@ -49,34 +54,55 @@ def _search(
             rows, (splits, query_splits), (batch, query_batch), batch_size, check
         )
     if method != "knn":  # a radius comes as (number, tensor or None)
-        limits = (limits[0] if limits[1] is None else limits[1], *limits[2:])
-    index = NeighborIndex(points, splits, metric, check=check)
-    options = {"squared": squared, "exclude_self": exclude_self, "check": check}
-    search = getattr(index, method)
-    with splits_named("query_row_splits"):
-        indices, distances, *rest = search(
-            queries, *limits, query_splits, index_dtype="int64", **options
+        rest = (rest[0] if rest[1] is None else rest[1], *rest[2:])
+    limits = 2 if method == "hybrid" else 1
+    lengths, query_lengths, *_ = *rest[limits:], None, None  # the dispatcher drops defaults
+    index = NeighborIndex(points, splits, metric, lengths=lengths, check=check)
+    with _OF_QUERIES:
+        indices, distances, *more = getattr(index, method)(
+            queries,
+            *rest[:limits],
+            query_splits,
+            lengths=query_lengths,
+            squared=squared,
+            exclude_self=exclude_self,
+            index_dtype="int64",
+            check=check,
         )
-    return distances, indices, *rest
+    return distances, indices, *more
 
 
-def _query_count(points: Tensor, queries: Tensor | None) -> int:
-    return (points if queries is None else queries).shape[0]
+def _check_pair(points: Tensor, queries: Tensor) -> None:
+    if queries.device != points.device:
+        raise ValueError(f"queries are on {queries.device}, but points are on {points.device}")
+    if points.dim() == 3 and len(points) > 1 and queries.dim() < 3:
+        raise ValueError(
+            f"queries must have shape [{len(points)}, Q, d] like the points, but has "
+            f"{list(queries.shape)}; pad them, and give query_lengths"
+        )
 
 
-def _fake_knn(points: Tensor, queries: Tensor | None, *rest: Any) -> tuple[Tensor, ...]:
-    shape = _query_count(points, queries), rest[-1]
+def _leading(points: Tensor, queries: Tensor | None) -> torch.Size:
+    return (points if queries is None else queries).shape[:-1]
+
+
+def _fake_nearest(points: Tensor, queries: Tensor | None, k: int) -> tuple[Tensor, ...]:
+    shape = *_leading(points, queries), k
     return points.new_empty(shape), points.new_empty(shape, dtype=torch.int64)
 
 
-def _fake_hybrid(points: Tensor, queries: Tensor | None, *rest: Any) -> tuple[Tensor, ...]:
-    counts = points.new_empty(_query_count(points, queries), dtype=torch.int64)
-    return *_fake_knn(points, queries, *rest), counts
+def _fake_knn(*arguments: Any) -> tuple[Tensor, ...]:
+    return _fake_nearest(arguments[0], arguments[1], arguments[_SHARED])
+
+
+def _fake_hybrid(*arguments: Any) -> tuple[Tensor, ...]:
+    distances, indices = _fake_nearest(arguments[0], arguments[1], arguments[_SHARED + 2])
+    return distances, indices, indices.new_empty(indices.shape[:-1])
 
 
 def _fake_radius(points: Tensor, queries: Tensor | None, *rest: Any) -> tuple[Tensor, ...]:
     pairs = torch.library.get_ctx().new_dynamic_size()
-    splits = points.new_empty(_query_count(points, queries) + 1, dtype=torch.int64)
+    splits = points.new_empty(math.prod(_leading(points, queries)) + 1, dtype=torch.int64)
     return points.new_empty(pairs), points.new_empty(pairs, dtype=torch.int64), splits
 
 
@@ -89,9 +115,12 @@ def _register_search(method: str, limits: str, results: int, fake: Callable[...,
     def run(*arguments: Any) -> tuple[Tensor, ...]:
         return _search(method, *arguments)
 
-    schema = f"({_SEARCH}, {limits}) -> ({', '.join(['Tensor'] * results)})"
+    schema = f"({_SEARCH}, {limits}, {_LENGTHS}) -> ({', '.join(['Tensor'] * results)})"
     names = {True: method} if method == "radius" else {True: method, False: f"{method}_capturable"}
-    gradients: dict[str, Any] = {"backward": _gradients.backward, "save": _gradients.save}
+    gradients: dict[str, Any] = {
+        "backward": _gradients.backward,
+        "save": partial(_gradients.save, method == "radius"),
+    }
     return {
         waits: register(name, schema, run, fake, waits=waits, **gradients)
         for waits, name in names.items()
@@ -113,9 +142,10 @@ def _graph(
     batch_size: int | None,
     reach: float | None,
     k: int | None,
+    lengths: Tensor | None = None,
 ) -> Tensor:
     splits, _ = to_splits((len(x), 0), (row_splits, None), (batch, None), batch_size, check=True)
-    index = NeighborIndex(x, splits, metric)
+    index = NeighborIndex(x, splits, metric, lengths=lengths)
     options: dict[str, Any] = {
         "exclude_self": not loop,
         "return_distances": False,
@@ -125,17 +155,20 @@ def _graph(
         raise ValueError(
             f"{'k' if reach is None else 'max_num_neighbors'} must be at least 1, but is {k}"
         )
-    if k is None or (reach is not None and k >= len(x)):
+    if k is None or (reach is not None and k >= x.shape[-2]):
         neighbors, _, ends = index.radius(None, reach, **options)
         centres = torch.repeat_interleave(ends.diff(), output_size=len(neighbors))
     else:
         found = (
-            index.knn(None, min(k, max(len(x), 1)), **options)
+            index.knn(None, min(k, max(x.shape[-2], 1)), **options)
             if reach is None
             else index.hybrid(None, reach, k, **options)
         )
-        centres, columns = (found.indices >= 0).nonzero(as_tuple=True)
-        neighbors = found.indices[centres, columns]
+        lists = found.indices.flatten(end_dim=-2)
+        centres, columns = (lists >= 0).nonzero(as_tuple=True)
+        neighbors = lists[centres, columns]
+    if x.dim() == 3:  # a graph numbers its nodes through the whole batch
+        neighbors += centres - centres % x.shape[1]
     return torch.stack([neighbors, centres] if to_target else [centres, neighbors])
 
 
@@ -143,11 +176,15 @@ def _register_graph(name: str, limits: str, run: Callable[..., Tensor]) -> Any:
     def fake(x: Tensor, *rest: Any) -> Tensor:
         return x.new_empty((2, torch.library.get_ctx().new_dynamic_size()), dtype=torch.int64)
 
-    return register(name, f"({_GRAPH}, {limits}) -> Tensor", run, fake, waits=True)
+    return register(
+        name, f"({_GRAPH}, {limits}, Tensor? lengths=None) -> Tensor", run, fake, waits=True
+    )
 
 
 def _knn_graph(*arguments: Any) -> Tensor:
-    return _graph(*arguments[:-1], reach=None, k=arguments[-1])  # type: ignore[misc]
+    shared = _GRAPH.count(",") + 1
+    without_reach: tuple[Any, ...] = (*arguments[:shared], None, *arguments[shared:])
+    return _graph(*without_reach)
 
 
 knn_graph = _register_graph("knn_graph", "SymInt k", _knn_graph)

@@ -194,3 +194,37 @@ def test_errors_blame_open3ds_arguments():
         ours.fixed_radius_search(points, points, 1.0, [0, 4], [0, 3])
     with pytest.raises(TypeError, match="k must be a number, but is None"):
         ours.knn_search(points, points, None, [0, 4], [0, 4])
+
+
+def test_open3ds_tensors_are_answered_with_tensors(core):
+    points = core.Tensor(np.float32([[0, 9, 0], [1, 9, 0], [3, 9, 0]]))[:, ::2]
+    found = voxnear.NeighborIndex(points).knn(points, 2).indices
+    assert found.numpy().tolist() == [[0, 1], [1, 0], [2, 1]]
+    assert voxnear.GridBatch.from_points(points[:, [0, 1, 1]], voxel_size=2).coords().shape[0] == 3
+
+    mine, theirs = ours.NearestNeighborSearch(points), core.nns.NearestNeighborSearch(points)
+    assert mine.knn_index() == theirs.knn_index()
+    for method, *limits in [
+        ("knn_search", 5),
+        ("fixed_radius_search", 1.5),
+        ("hybrid_search", 1.5, 3),
+        ("multi_radius_search", core.Tensor(np.float32([0.5, 1.5, 9]))),
+    ]:
+        results = (getattr(each, method)(points, *limits) for each in (mine, theirs))
+        for one, other in zip(*results, strict=True):
+            np.testing.assert_array_equal(one.cpu().numpy(), other.numpy(), strict=True)
+
+
+def test_a_map_that_is_given_tensors_shows_its_contents_as_tensors(core):
+    table = ours.HashMap(8, core.int64, [1], core.float32, [2], core.Device("CPU:0"))
+    keys = core.Tensor([40, 10, 40])
+    slots, is_new = table.insert(keys, core.Tensor(np.float32([[1, 2], [3, 4], [5, 6]])))
+    rows = slots[is_new].to(core.int64)
+    assert table.key_tensor()[rows].numpy().tolist() == [[40], [10]]
+    table.value_tensor()[rows] = table.value_tensor()[rows] * 2
+    assert table.erase(keys[1:2]).numpy().tolist() == [True]
+    copy = table.clone()
+    assert copy.value_tensor()[copy.active_buf_indices().to(core.int64)].numpy().tolist() == [
+        [2, 4]
+    ]
+    assert isinstance(table.find(np.array([40]))[0], np.ndarray)

@@ -266,3 +266,78 @@ def test_a_module_that_returns_a_named_tuple_is_exported(torch, ops, tmp_path):
     found = torch.export.load(tmp_path / "nearest.pt2").module()(x)
     assert isinstance(found, voxnear.KnnResult)
     assert torch.equal(found.indices, Nearest()(x).indices)
+
+
+def test_a_padded_batch_has_local_indices_and_gradients(torch, ops, torch_device):
+    points, queries = (
+        each.view(2, -1, 3).requires_grad_() for each in clouds(torch, torch_device, 12, 6)
+    )
+    padding = {
+        "lengths": torch.tensor([6, 4], device=torch_device),
+        "query_lengths": torch.tensor([2, 3], device=torch_device),
+    }
+    found = ops.knn(points, queries, 2, **padding).indices
+    assert torch.equal(found[1], ops.knn(points[1, :4], queries[1], 2).indices)
+    assert found[0, 2].tolist() == [-1, -1]
+
+    def distances(points, queries):
+        return (
+            ops.knn(points, queries, 2, **padding).distances.nan_to_num(posinf=0),
+            ops.hybrid(points, None, 2.0, 2, exclude_self=True).distances,
+            ops.radius(points, queries, 0.6, **padding).distances,
+            ops.knn(points[0], queries[0, 0], 2).distances,
+        )
+
+    assert torch.autograd.gradcheck(distances, (points, queries), nondet_tol=1e-12)
+    search = (points, queries, "l2", False, False, None, None, None, None, None, True, 2)
+    results = torch.library.opcheck(torch.ops.voxnear.knn.default, (*search, *padding.values()))
+    assert set(results.values()) == {"SUCCESS"}
+    batch = torch.arange(12, device=torch_device) // 6
+    assert torch.equal(ops.knn_graph(points, 2), ops.knn_graph(points.view(12, 3), 2, batch))
+    assert ops.radius_graph(points, 9.0, lengths=padding["lengths"]).shape == (2, 30 + 12)
+    with pytest.raises(ValueError, match=r"^query_lengths must be 0 to 3"):
+        ops.knn(points, queries, 2, query_lengths=[4, 0])
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_operators_take_what_autocast_makes(torch, ops, torch_device):
+    linear = torch.nn.Linear(3, 4, device=torch_device)
+    x = torch.rand(30, 3, device=torch_device)
+    with torch.autocast(torch_device.split(":")[0], torch.bfloat16):
+        y = linear(x)
+        edges, found = ops.knn_graph(y, 4), ops.knn(y, y.float(), 4)
+    assert torch.equal(edges, ops.knn_graph(y.float(), 4))
+    assert torch.equal(found.distances, ops.knn(y.float(), None, 4).distances)
+    found.distances.sum().backward()
+    assert linear.weight.grad.abs().sum() > 0
+    whole = torch.tensor([[0], [3]], device=torch_device)
+    assert ops.knn(whole, whole, 2).distances.tolist() == [[0, 3], [0, 3]]
+
+
+@pytest.mark.parametrize(
+    "name", ["knn", "knn_batch", "hybrid", "radius", "knn_graph", "radius_graph"]
+)
+def test_reduce_overhead(torch, ops, cuda, name):
+    batch = torch.arange(600, device=cuda) // 250
+    search = {
+        "knn": lambda x: ops.knn(x, None, 4, batch=batch, batch_size=3, check=False),
+        "knn_batch": lambda x: ops.knn(x, None, 4, batch=batch),
+        "hybrid": lambda x: ops.hybrid(x.view(2, 300, 3), None, 0.2, 4),
+        "radius": lambda x: ops.radius(x, None, 0.2),
+        "knn_graph": lambda x: (ops.knn_graph(x, 4, batch),),
+        "radius_graph": lambda x: (ops.radius_graph(x, 0.2, batch),),
+    }[name]
+
+    def step(x):
+        return tuple(search(x * 2))
+
+    torch.compiler.reset()
+    compiled = torch.compile(step, mode="reduce-overhead")
+    for _ in range(4):  # a warm-up, the capture, and replays
+        x = torch.rand(600, 3, device=cuda)
+        torch.compiler.cudagraph_mark_step_begin()
+        launches = voxnear._core.counters()[0]
+        found = compiled(x)
+        was_replayed = voxnear._core.counters()[0] == launches
+        torch.testing.assert_close(found, step(x), rtol=0, atol=0)
+    assert was_replayed == (name in ("knn", "hybrid"))
