@@ -8,13 +8,25 @@ from voxnear._structures.search import NeighborIndex
 
 
 def index_of(
-    points: Array | NeighborIndex, row_splits: Array | None, device: Any, stream: Any
+    points: Array | NeighborIndex,
+    row_splits: Array | None,
+    device: Any,
+    stream: Any,
+    *,
+    lengths: Array | None = None,
+    batch: Array | None = None,
 ) -> NeighborIndex:
-    """`points` if it is an index, else a new index of them."""
+    """`points` if it is an index, else a new index of them.
+
+    A result with a row for each point goes back through `shaped(result, index._leading)`.
+    """
     if not isinstance(points, NeighborIndex):
-        return NeighborIndex(points, row_splits, device=device, stream=stream)
-    if row_splits is not None:
-        raise ValueError("row_splits cannot be given with an index, which has its own")
+        return NeighborIndex(
+            points, row_splits, device=device, lengths=lengths, batch=batch, stream=stream
+        )
+    for name, given in (("row_splits", row_splits), ("lengths", lengths), ("batch", batch)):
+        if given is not None:
+            raise ValueError(f"{name} cannot be given with an index, which has its own members")
     if device is not None and to_device(device).name != points.device:
         raise ValueError(f"device is {to_device(device).name}, but the index is on {points.device}")
     return points

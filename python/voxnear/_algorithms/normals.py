@@ -6,6 +6,8 @@ from voxnear import _core
 from voxnear._algorithms.clouds import index_of
 from voxnear._arrays.arguments import integer, number
 from voxnear._arrays.call import Array, Call
+from voxnear._arrays.gradients import is_recording, warn_of_dropped_gradient
+from voxnear._arrays.points import Leading, flattened, shaped, take_floats
 from voxnear._structures.search import NeighborIndex
 
 
@@ -16,8 +18,11 @@ class Normals(NamedTuple):
     eigenvalues: Array
 
 
-def _places(call: Call, toward: Array | None) -> object | None:
-    return None if toward is None else call.array(toward, "toward", "float64")
+def _places(call: Call, toward: Array | None, leading: Leading = None) -> Any:
+    if toward is None:
+        return None
+    places = take_floats(call, toward, "toward")
+    return flattened(places, "toward", leading) if places.ndim == 3 else places
 
 
 def normals(
@@ -27,6 +32,8 @@ def normals(
     radius: float | None = None,
     toward: Array | None = None,
     *,
+    lengths: Array | None = None,
+    batch: Array | None = None,
     device: Any = None,
     stream: Any = None,
 ) -> Normals:
@@ -36,6 +43,7 @@ def normals(
         points: `[N, 3]` points, or a `NeighborIndex` of them.
         k: how many neighbours to fit; at least 3.
         row_splits: `[B + 1]` offsets of the clouds of a batch.
+        lengths, batch: the other ways to give a batch, as for `NeighborIndex`.
         radius: leaves out the neighbours that are farther than this.
         toward: where normals face: one place `[3]`, one for each point `[N, 3]`, or one for each
             cloud `[B, 3]`. Without it they have z >= 0.
@@ -49,10 +57,13 @@ def normals(
     """
     k = integer(k, "k")
     radius = None if radius is None else number(radius, "radius")
-    index = index_of(points, row_splits, device, stream)
+    index = index_of(points, row_splits, device, stream, lengths=lengths, batch=batch)
+    if index._needs_gradient and is_recording():
+        warn_of_dropped_gradient("normals", None)
     with index._call(None, stream) as call:
-        arrays = _core.normals(index._index, k, radius, _places(call, toward), call.stream)
-        return Normals(*map(call.result, arrays))
+        places = _places(call, toward, index._leading)
+        arrays = _core.normals(index._index, k, radius, places, call.stream)
+        return Normals(*(call.result(shaped(array, index._leading)) for array in arrays))
 
 
 def normals_of_lists(points: Array, indices: Array, toward: Array | None = None) -> Normals:

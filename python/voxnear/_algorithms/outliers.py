@@ -13,6 +13,7 @@ from voxnear import _core
 from voxnear._algorithms.clouds import index_of
 from voxnear._arrays.arguments import integer, number
 from voxnear._arrays.call import Array
+from voxnear._arrays.points import shaped
 from voxnear._structures.search import NeighborIndex
 
 
@@ -22,6 +23,8 @@ def outliers(
     row_splits: Array | None = None,
     sigma: float = 2.0,
     *,
+    lengths: Array | None = None,
+    batch: Array | None = None,
     device: Any = None,
     stream: Any = None,
 ) -> Array:
@@ -34,6 +37,7 @@ def outliers(
         points: `[N, d]` points, or a `NeighborIndex` of them.
         k: how many neighbours to measure; at least 2.
         row_splits: `[B + 1]` offsets of the clouds of a batch.
+        lengths, batch: the other ways to give a batch, as for `NeighborIndex`.
         sigma: 0 or more; a larger one marks fewer points.
 
     Returns:
@@ -43,9 +47,11 @@ def outliers(
         ValueError, TypeError: an argument, which the message names, is not as described.
     """
     k, sigma = integer(k, "k"), number(sigma, "sigma")
-    index = index_of(points, row_splits, device, stream)
+    index = index_of(points, row_splits, device, stream, lengths=lengths, batch=batch)
     with index._call(None, stream) as call:
-        return call.result(_core.outliers(index._index, k, sigma, call.stream))
+        return call.result(
+            shaped(_core.outliers(index._index, k, sigma, call.stream), index._leading)
+        )
 
 
 def scores(indices: Array, distances: Array) -> Array:

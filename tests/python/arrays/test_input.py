@@ -67,6 +67,23 @@ def test_a_padded_batch_is_searched_as_its_real_rows(device, own):
     assert_array_equal(np.concatenate([chunk.indices for chunk in chunks]), expected)
 
 
+@pytest.mark.parametrize(
+    "operator",
+    [
+        lambda *given, **members: voxnear.normals(*given, toward=[0, 0, 9], **members).normals,
+        lambda *given, **members: voxnear.outliers(*given, sigma=0.5, **members),
+    ],
+    ids=["normals", "outliers"],
+)
+def test_operators_on_points_take_every_form(operator):
+    points = (padded(90, 0) * 1000).astype(np.int16)
+    rows, splits, real = ragged(points, LENGTHS)
+    expected = operator(rows.astype(np.float64), row_splits=splits)
+    assert_array_equal(operator(points, lengths=LENGTHS)[real], expected)
+    assert_array_equal(operator(NeighborIndex(points, lengths=LENGTHS))[real], expected)
+    assert_array_equal(operator(rows, batch=real.nonzero()[0]), expected)
+
+
 def test_a_batch_of_equal_members_keeps_its_axes_in_out_and_in_pickles(device):
     points = padded(20, 0)
     index = NeighborIndex(points, device=device)

@@ -174,9 +174,9 @@ def test_sparse_convolution_equals_the_dense_one(torch, device, size, stride):
     [
         (lambda g: GridBatch(), TypeError, "from_points"),
         (
-            lambda g: g.from_points(IJK),
+            lambda g: g.from_points(IJK > 0),
             TypeError,
-            "points must be float32 or float64, but is int32",
+            "points must hold integers or reals, but is bool",
         ),
         (lambda g: g.from_coords(IJK * 1.0), TypeError, "ijk must be int32 or int64"),
         (lambda g: g.from_coords(IJK[:, :2]), ValueError, r"ijk must have shape \[N, 3\]"),

@@ -174,7 +174,7 @@ def test_threads_share_an_index(device):
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [
-        ({"points": POINTS.astype(np.int32)}, TypeError, "points must be float32 or float64"),
+        ({"points": POINTS > 0}, TypeError, "points must hold integers or reals"),
         ({"points": POINTS[0]}, ValueError, r"points must have shape \[N, d\]"),
         ({"points": POINTS[:, :0]}, ValueError, "d >= 1"),
         ({"points": None}, TypeError, "points must be an array"),
