@@ -8,6 +8,8 @@ import numpy as np
 from voxnear import _core
 from voxnear._arrays.arguments import choice, number
 from voxnear._arrays.call import Array, Call
+from voxnear._arrays.gradients import warn_if_dropped
+from voxnear._arrays.points import shaped, take_points, take_rows
 
 _REDUCTIONS = ("mean", "first", "sum", "min", "max", "mode", "lowest")
 _KEPT = ("mean", "first", "lowest")
@@ -55,6 +57,8 @@ def voxel_downsample(
     features: Array | Mapping[str, Array] | None = None,
     reduce: str | Mapping[str, str] = "mean",
     *,
+    lengths: Array | None = None,
+    batch: Array | None = None,
     keep: str | None = None,
     order: str = "first",
     origin: Any = 0.0,
@@ -70,6 +74,7 @@ def voxel_downsample(
         points: `[N, 3]` points.
         voxel_size, origin: one number, or one for each axis.
         row_splits: `[B + 1]` offsets of the clouds of a batch.
+        lengths, batch: the other ways to give a batch, as for `NeighborIndex`.
         features: an `[N, ...]` array, or a dict of them.
         reduce: how a voxel's features become one row, or a dict with a way for each: "mean", "sum",
             "min", "max", "mode" (the most frequent value; the least of several), "first", or
@@ -90,13 +95,19 @@ def voxel_downsample(
     fields = _fields(features, reduce)
     if keep is None:
         keep = reduce if isinstance(reduce, str) and reduce in _KEPT else "mean"
+    given = (array for _, array, _ in fields)
+    warn_if_dropped("voxel_downsample", "voxnear.torch.reduce_rows over inverse", points, *given)
     with Call.build(points, device, stream) as call:
+        cloud = take_points(call, points, "points", row_splits, lengths=lengths, batch=batch)
         merged, reduced, splits, inverse = _core.voxel_downsample(
-            call.array(points, "points", "float64"),
+            cloud.array,
             _triple(voxel_size, "voxel_size"),
             _triple(origin, "origin"),
-            call.optional(row_splits, "row_splits"),
-            [(name, call.array(array, name), how) for name, array, how in fields],
+            cloud.row_splits,
+            [
+                (name, take_rows(call, array, name, cloud.leading), how)
+                for name, array, how in fields
+            ],
             choice(keep, "keep", _KEPT),
             choice(order, "order", ("first", "grid")) == "grid",
             call.device,
@@ -109,5 +120,5 @@ def voxel_downsample(
             if isinstance(features, Mapping)
             else next(arrays, None),
             call.result(splits),
-            call.result(inverse),
+            call.result(shaped(inverse, cloud.leading)),
         )

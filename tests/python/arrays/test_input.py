@@ -84,6 +84,15 @@ def test_operators_on_points_take_every_form(operator):
     assert_array_equal(operator(rows, batch=real.nonzero()[0]), expected)
 
 
+def test_downsampling_takes_padded_points_with_their_features(device):
+    points, features = padded(90, 0), padded(90, 1)
+    rows, splits, real = ragged(points, LENGTHS)
+    expected = voxnear.voxel_downsample(rows, 0.3, splits, features[real])
+    found = voxnear.voxel_downsample(points, 0.3, None, features, lengths=LENGTHS, device=device)
+    for one, other in zip(found._replace(inverse=found.inverse[real]), expected, strict=True):
+        assert_array_equal(one, other)
+
+
 def test_a_batch_of_equal_members_keeps_its_axes_in_out_and_in_pickles(device):
     points = padded(20, 0)
     index = NeighborIndex(points, device=device)
@@ -241,12 +250,14 @@ def test_a_dropped_gradient_warns_once_and_names_the_operator(torch):
         for _ in range(3):
             NeighborIndex(learned).knn(plain, 2)
             NeighborIndex(plain).radius(learned, 0.5)
+            voxnear.voxel_downsample(plain, 0.1, features=learned)
         NeighborIndex(learned).knn(None, 2, return_distances=False)
         NeighborIndex(learned).count(None, 0.5)
         GridBatch.from_points(learned)
         index = NeighborIndex(learned)
         with torch.no_grad():
             index.knn(learned, 2)
-    assert [each.filename for each in caught] == [__file__] * 2
+    assert [each.filename for each in caught] == [__file__] * 3
     assert "Use voxnear.torch.knn" in str(caught[0].message)
     assert "Use voxnear.torch.radius" in str(caught[1].message)
+    assert "Use voxnear.torch.reduce_rows" in str(caught[2].message)
