@@ -131,7 +131,11 @@ def reduce_rows(features: Tensor, rows: Tensor, count: int, reduce: str = "mean"
     if rows.device != features.device:
         raise ValueError(f"rows are on {rows.device}, but features are on {features.device}")
     # A program that is exported or traced without gradients may later run with them.
-    for_gradient = features.requires_grad or torch.compiler.is_compiling() or torch.jit.is_tracing()
+    for_gradient = (
+        features.requires_grad
+        or torch.compiler.is_compiling()
+        or bool(torch._C._get_tracing_state())
+    )
     reduced: Tensor = _reduce_operator(
         features, rows, size(count, "count"), choice(reduce, "reduce", REDUCTIONS), for_gradient
     )[0]
