@@ -31,8 +31,8 @@ std::uint32_t crc(const std::vector<std::uint32_t>& parts) {
 }
 
 /// The tail covers blocks, of which the last also takes what is left over.
-Checksums by_blocks(const Bytes& grid, bool with_tail) {
-  const std::int64_t count = with_tail ? (grid.size() - kRootOffset) / kBlockBytes : 0;
+Checksums by_blocks(const Bytes& grid) {
+  const std::int64_t count = (grid.size() - kRootOffset) / kBlockBytes;
   std::vector<std::uint32_t> parts(static_cast<std::size_t>(count));
   parallel_ranges(count, kBlocksPerTask, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
@@ -58,25 +58,37 @@ Checksums by_nodes(const Bytes& grid, const CheckedGrid& checked) {
   return {crc(grid.data() + kHeadStart, root_end - kHeadStart), crc(parts)};
 }
 
+/// Whether one changed byte among the last `bytes` explains two CRC-32s that differ in these bits.
+/// A CRC is linear, so running their difference backwards leads to that byte's own difference.
+bool is_one_bad_byte(std::uint32_t difference, std::int64_t bytes) {
+  constexpr std::uint32_t kPolynomial = 0xEDB88320;
+  for (std::int64_t bit = 1; bit <= 8 * bytes; ++bit) {
+    difference = difference >> 31 != 0 ? (difference ^ kPolynomial) << 1 | 1 : difference << 1;
+    if (bit % 8 == 0 && difference <= UINT8_MAX) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void write_checksums(const Bytes& grid) {
-  store(grid, offsetof(GridHeader, checksum_head), by_blocks(grid, /*with_tail=*/true));
+  store(grid, offsetof(GridHeader, checksum_head), by_blocks(grid));
 }
 
-void verify_checksums(const Bytes& grid, const std::string& label) {
+void verify_checksums(const Bytes& grid, bool damage_spreads, const std::string& label) {
   const auto head = load<GridHead>(grid, 0);
   const Checksums stored{head.grid.checksum_head, head.grid.checksum_tail};
-  const bool with_tail = stored.tail != kNoChecksum;
-  if (!with_tail && stored.head == kNoChecksum) return;
+  if (stored.tail == kNoChecksum) return;
   const bool is_old = head.grid.version <= kLastVersionByNodes;
   if (is_old && !why_unsupported(head.grid).empty()) return;  // its nodes' sizes are not known
-  const Checksums actual =
-      is_old ? by_nodes(grid, check_grid(head, 0, label)) : by_blocks(grid, with_tail);
-  const bool head_is_right = actual.head == stored.head;
-  if (!head_is_right || (with_tail && actual.tail != stored.tail)) {
+  const Checksums actual = is_old ? by_nodes(grid, check_grid(head, 0, label)) : by_blocks(grid);
+  const bool tail_is_right = actual.tail == stored.tail;
+  const bool head_is_damaged =
+      actual.head != stored.head &&
+      (damage_spreads || is_one_bad_byte(actual.head ^ stored.head, kRootOffset - kHeadStart));
+  if (!tail_is_right || head_is_damaged) {
     throw FormatError(text(label, ": the grid is corrupt: the checksum of its ",
-                           head_is_right ? "nodes and data" : "header", " is wrong"));
+                           tail_is_right ? "header" : "nodes and data", " is wrong"));
   }
 }
 

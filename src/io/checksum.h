@@ -11,7 +11,11 @@ namespace voxnear::detail::nvdb {
 /// Sets both checksums of a grid that is otherwise finished.
 void write_checksums(const Bytes& grid);
 
-/// Throws a `FormatError` unless the checksums that a grid has are right. Its frame is checked.
-void verify_checksums(const Bytes& grid, const std::string& label);
+/// Throws a `FormatError` if a grid's checksums show damage. Its frame is checked.
+///
+/// fVDB sets the name, the map and more after the head's checksum is taken, so a wrong one alone
+/// proves nothing. It counts where the grid has both checksums and a single byte has changed,
+/// or where `damage_spreads`: Blosc has no check of its own, and turns one bad byte into many.
+void verify_checksums(const Bytes& grid, bool damage_spreads, const std::string& label);
 
 }  // namespace voxnear::detail::nvdb

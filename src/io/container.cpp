@@ -166,7 +166,7 @@ Bytes fetch_grid(Context& host, const InputFile& file, const StoredGrid& stored)
   const auto head = bytes.size() < kHeadBytes ? GridHead{} : load<GridHead>(bytes, 0);
   check_frame(head, bytes.size(), stored.label);
   Bytes grid = bytes.slice(0, static_cast<std::int64_t>(head.grid.grid_size));
-  verify_checksums(grid, stored.label);
+  verify_checksums(grid, stored.codec == NvdbCodec::blosc, stored.label);
   // Nothing else shows that a file was cut between two segments.
   if (stored.is_last) check_sequence(&head, nullptr, file.name());
   return grid;

@@ -122,6 +122,7 @@ NvdbGridInfo inspect_grid(const InputFile& file, const StoredGrid& stored) {
   }
   info.unsupported = why_unsupported(grid);
   if (!info.unsupported.empty()) return info;
+  std::ranges::copy(transform_of(grid).voxel_size, info.voxel_size.begin());
   for (const StoredChannel& channel : find_channels(bytes, check_grid(head, 0, stored.label))) {
     info.channels.push_back(channel.info);
   }

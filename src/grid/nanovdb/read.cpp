@@ -12,7 +12,6 @@
 #include "core/checks.h"
 #include "core/phase.h"
 #include "core/text.h"
-#include "grid/table/members.h"
 
 namespace voxnear::detail::nvdb {
 
@@ -95,12 +94,6 @@ TreePlan lay_out(std::uint32_t type_number, std::int64_t begin) {
   return plan;
 }
 
-Transform transform_of(const GridHeader& header) {
-  const Map<double>& map = header.map64;
-  return {{map.matrix[0], map.matrix[4], map.matrix[8]},
-          {map.translation[0], map.translation[1], map.translation[2]}};
-}
-
 std::vector<CheckedGrid> check_chain(const std::vector<GridHead>& heads, std::int64_t size) {
   std::vector<CheckedGrid> grids;
   std::int64_t at = 0;
@@ -171,6 +164,23 @@ void check_sequence(const GridHead* previous, const GridHead* head, const std::s
            text("the header says grid ", grid.grid_index, " of ", grid.grid_count,
                 " where the chain needs grid ", index, " of ", count));
   }
+}
+
+Transform transform_of(const GridHeader& header) {
+  const Map<double>& map = header.map64;
+  Transform transform{{map.matrix[0], map.matrix[4], map.matrix[8]},
+                      {map.translation[0], map.translation[1], map.translation[2]}};
+  const double size = map.matrix[0];
+  const auto agrees = [&](int axis) {  // NanoVDB stores (size + origin) - origin
+    const double rounding = 1e-6 * size + 1e-15 * std::abs(map.translation[axis]);
+    return std::abs(header.voxel_size[axis] - size) <= rounding;
+  };
+  if (map.matrix[4] != size || map.matrix[8] != size || !agrees(0)) return transform;
+  for (const int axis : {1, 2}) {
+    const double stated = header.voxel_size[axis];
+    if (!agrees(axis) && stated > 0) transform.voxel_size[axis] = stated;
+  }
+  return transform;
 }
 
 std::string why_unsupported(const GridHeader& header) {

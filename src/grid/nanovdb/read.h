@@ -12,6 +12,7 @@
 #include "core/op.h"
 #include "grid/nanovdb/layout.h"
 #include "grid/table/leaf_table.h"
+#include "grid/table/members.h"
 #include "voxnear/grid_batch.h"
 
 namespace voxnear::detail::nvdb {
@@ -98,6 +99,10 @@ void check_frame(const GridHead& head, std::int64_t available, const std::string
 
 /// Checks that `head` comes next in a chain. `previous` is null at the start, `head` at the end.
 void check_sequence(const GridHead* previous, const GridHead* head, const std::string& label);
+
+/// The diagonal and the shift of a grid's map. Where voxels are not cubes, some versions of fVDB
+/// put x's size all along that diagonal, and the true sizes only in the header's own field.
+Transform transform_of(const GridHeader& header);
 
 /// What keeps a sound grid from being a member of a batch, or nothing.
 std::string why_unsupported(const GridHeader& header);

@@ -206,6 +206,40 @@ def test_old_versions_and_their_checksums(path):
         load_bytes(path, old)
 
 
+@pytest.mark.parametrize("has_tail", [True, False])
+def test_a_header_edited_after_its_checksum_loads(path, grid, has_tail):
+    save_nvdb(path, grid[1], codec="raw")
+    content = bytearray(path.read_bytes())
+    content[40:52] = b"named later\0"
+    if not has_tail:
+        content[12:16] = b"\xff" * 4
+    loaded = load_bytes(path, content).grid
+    assert loaded.names == ["named later"]
+    np.testing.assert_array_equal(loaded.coords(), grid[1].coords())
+    content[-96 + 16] ^= 1  # a voxel of the last leaf
+    with pytest.raises(FormatError, match="checksum of its nodes" if has_tail else "nodes hold"):
+        load_bytes(path, content)
+
+
+@pytest.mark.parametrize(
+    ("stated", "origin", "expected"),
+    [
+        ([0.1, 0.2, 0.4], 0, [0.1, 0.2, 0.4]),
+        ([0.1, 0.1, 0.4], 5e6, [0.1, 0.1, 0.4]),
+        ([(0.1 + 1e12) - 1e12] * 3, 1e12, [0.1] * 3),
+        ([1, 2, 4], 0, [0.1] * 3),
+    ],
+)
+def test_uneven_voxel_sizes_come_from_the_header_where_fvdb_puts_them(
+    path, stated, origin, expected
+):
+    content = GridBatch.from_coords([[1, 2, 3]], voxel_size=0.1, origin=origin).to_nanovdb()
+    struct.pack_into("<3d", content, 608, *stated)
+    assert load_bytes(path, content.tobytes()).grid.voxel_size.tolist() == [expected]
+    assert inspect_nvdb(path)[0].voxel_size == expected
+    assert GridBatch.from_nanovdb(content).voxel_size.tolist() == [expected]
+
+
 def test_grids_with_different_channels_are_picked_by_name(path):
     density, velocity = (small_grid(kind, 1, 2)[0] for kind in ("float", "Vec3f"))
     path.write_bytes(container({b"density": density, b"velocity": velocity}))
