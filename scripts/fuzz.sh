@@ -4,7 +4,7 @@
 #   scripts/fuzz.sh file|buffer|text [SECONDS]
 #
 # "file" is load_nvdb and "buffer" is from_nanovdb, under libFuzzer, ASan and UBSan. "text" is
-# read_points, under Hypothesis.
+# the readers of tables and text meshes, under Hypothesis.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 reader=${1:?give file, buffer or text}
@@ -12,7 +12,7 @@ seconds=${2:-1200}
 
 if [ "$reader" = text ]; then
   while ((SECONDS < seconds)); do
-    VOXNEAR_EXAMPLES=5000 .venv/bin/python -m pytest -q tests/python/test_readers_table.py -m hypothesis
+    VOXNEAR_EXAMPLES=5000 .venv/bin/python -m pytest -q tests/python/files -m hypothesis
   done
   exit
 fi

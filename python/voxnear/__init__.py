@@ -17,8 +17,10 @@ from voxnear._arrays.device import (
 from voxnear._arrays.device_array import DeviceArray
 from voxnear._core import DeviceError, FormatError
 from voxnear._core import version as __version__
+from voxnear._files.cloud import Cloud, FileWarning
 from voxnear._files.nvdb import NvdbContents, NvdbGridInfo, inspect_nvdb, load_nvdb, save_nvdb
-from voxnear._files.readers import Mesh, read_mesh, read_points
+from voxnear._files.readers import Mesh, read_cloud, read_mesh, read_points
+from voxnear._files.writers import write_cloud
 from voxnear._structures.grid import GridBatch, KernelPairs, Leaves
 from voxnear._structures.hash import HashItems, HashMap, HashSet, Insertion, _Views
 from voxnear._structures.search import (
@@ -30,9 +32,11 @@ from voxnear._structures.search import (
 )
 
 __all__ = [
+    "Cloud",
     "DeviceArray",
     "DeviceError",
     "Downsampled",
+    "FileWarning",
     "FormatError",
     "GridBatch",
     "HashItems",
@@ -59,6 +63,7 @@ __all__ = [
     "load_nvdb",
     "normals",
     "outliers",
+    "read_cloud",
     "read_mesh",
     "read_points",
     "reduce_rows",
@@ -66,6 +71,7 @@ __all__ = [
     "save_nvdb",
     "set_num_threads",
     "voxel_downsample",
+    "write_cloud",
 ]
 
 _released_names.publish(__name__, _restore_source, _Views)

@@ -1,14 +1,16 @@
 """The `voxnear` command."""
 
+import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 import voxnear
 from voxnear.cli import devices, info, neighbors, voxelize
 from voxnear.cli.files import is_standard_output
-from voxnear.cli.options import Parser, UsageError
-from voxnear.cli.report import printable, write_report
+from voxnear.cli.options import Parser, UsageError, as_flags
+from voxnear.cli.report import Report, printable, write_report
 
 __all__ = ["main"]
 
@@ -47,14 +49,27 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
+def _run(arguments: argparse.Namespace) -> Report:
+    """Runs a command. What was skipped or lost goes to standard error, and into the report."""
+    with warnings.catch_warnings():
+        notes: list[str] = []
+
+        def show(message: Warning | str, *_: object, **__: object) -> None:
+            notes.append(str(message))
+            print(f"voxnear: warning: {printable(notes[-1])}", file=sys.stderr)
+
+        warnings.simplefilter("always", voxnear.FileWarning)
+        warnings.showwarning = show
+        facts, lines = arguments.run(arguments)
+    return Report({**facts, "warnings": notes}, lines)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command. The status is 0, 1 if it failed, or 2 if its arguments are wrong."""
     try:
         arguments = _parser().parse_args(argv)
         to_stdout = is_standard_output(getattr(arguments, "output", None))
-        write_report(
-            arguments.run(arguments), arguments.json, sys.stderr if to_stdout else sys.stdout
-        )
+        write_report(_run(arguments), arguments.json, sys.stderr if to_stdout else sys.stdout)
     except UsageError as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
@@ -66,6 +81,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         place = "" if error.filename is None else f"{error.filename}: "
         return _fail(place + (error.strerror or str(error)), 1)
+    except voxnear.FormatError as error:
+        return _fail(as_flags(str(error)), 1)
     except (ValueError, TypeError, MemoryError, ImportError, voxnear.DeviceError) as error:
         return _fail(str(error) or "out of memory", 1)
     return 0

@@ -1,7 +1,9 @@
 """A command's inputs as one batch, and outputs that appear whole or not at all."""
 
+import argparse
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +13,53 @@ from numpy.typing import NDArray
 from voxnear import _core
 from voxnear._atomic import replacing
 from voxnear._extras import need
-from voxnear._files.readers import SUFFIXES, Mesh, read_geometry
+from voxnear._files.cloud import FileWarning
+from voxnear._files.las.reader import LasFile
+from voxnear._files.readers import LAS, SUFFIXES, TABLES, Mesh, format_of, naming, read_file
+from voxnear._files.readers.request import Request
 from voxnear.cli.options import UsageError
 from voxnear.cli.report import Stages
 
 _PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
-def read_files(paths: Sequence[Path], with_faces: bool, stages: Stages) -> list[Mesh]:
+def request_for(
+    path: Path, arguments: argparse.Namespace, inputs: Sequence[Path], **wanted: Any
+) -> Request:
+    """How to read one of a command's inputs. Among mixed files, --columns is for the tables."""
+    bare = [each for each in inputs if each.suffix.lower() in (*TABLES, ".bin", ".npy")]
+    return Request(
+        columns=arguments.columns if path in bare or not bare else None,
+        delimiter=arguments.delimiter,
+        encoding=arguments.encoding,
+        width=arguments.width,
+        **wanted,
+    )
+
+
+def read_files(
+    paths: Sequence[Path], arguments: argparse.Namespace, with_faces: bool, stages: Stages
+) -> list[Mesh]:
     sizes = [path.stat().st_size for path in paths]
     meshes = []
     with stages("read", sum(sizes), "B") as advance:
         for path, size in zip(paths, sizes, strict=True):
-            meshes.append(read_geometry(path, with_faces=with_faces))
+            cloud, faces = read_file(path, request_for(path, arguments, paths, faces=with_faces))
+            meshes.append(Mesh(cloud.points, faces))
             advance(size)
     return meshes
+
+
+def noting(path: Path) -> Callable[[str], None]:
+    """A function that warns about this file."""
+    return lambda text: warnings.warn(f"{path}: {text}", FileWarning, stacklevel=1)
+
+
+def open_las(path: Path, request: Request) -> LasFile | None:
+    """The file, if it is LAS or LAZ and can be read a chunk at a time."""
+    with naming(path):
+        is_las = path.is_file() and request.columns is None and format_of(path) in LAS
+        return LasFile(path, noting(path)) if is_las else None
 
 
 def join(arrays: Sequence[NDArray[Any]], dtype: Any = None) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -47,10 +81,17 @@ def is_standard_output(path: Path | None) -> bool:
         return False
 
 
+def check_not_a_cloud(output: Path | None, suffix: str) -> None:
+    """Refuses the name of a cloud or a mesh for an output that is neither."""
+    if output is not None and output.suffix.lower() in SUFFIXES:
+        raise UsageError(
+            f"argument -o: this command writes {suffix}, so give -o {output.with_suffix(suffix)};"
+            f" to write points, use `voxnear downsample IN --voxel-size SIZE -o {output}`"
+        )
+
+
 def check_outputs(output: Path | None, plot: Path | None, inputs: Sequence[Path]) -> None:
     """Refuses, before any work, outputs that cannot be written or would destroy data."""
-    if output is not None and output.suffix.lower() in SUFFIXES:
-        raise UsageError(f"argument -o: {output} is named as a cloud or a mesh, which it is not")
     if plot is not None:
         if plot.suffix.lower() not in _PICTURE_SUFFIXES:
             raise UsageError(f"argument --plot: {plot} must end in {', '.join(_PICTURE_SUFFIXES)}")

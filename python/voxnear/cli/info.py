@@ -1,46 +1,122 @@
 """Describe a point cloud, a mesh or a .nvdb file."""
 
 import argparse
+import textwrap
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import voxnear
-from voxnear._files.readers import read_geometry
-from voxnear.cli.report import Report, table, triple
+from voxnear._files.crs import crs_name
+from voxnear._files.readers import TABLES, naming, read_file
+from voxnear.cli import options
+from voxnear.cli.files import open_las, request_for
+from voxnear.cli.report import Report, Stages, table, triple
 
 EXAMPLES = """\
 examples:
   voxnear info scan.laz
   voxnear info grids.nvdb --json"""
 
+# The classes that mean the same in every version of LAS.
+_CLASSES = {
+    0: "never classified",
+    1: "unclassified",
+    2: "ground",
+    3: "low vegetation",
+    4: "medium vegetation",
+    5: "high vegetation",
+    6: "building",
+    7: "low noise",
+    9: "water",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="the file to describe")
+    options.add_reading(parser)
 
 
-def _describe_geometry(path: Path) -> Report:
-    points, faces = read_geometry(path, with_faces=True)
-    finite = points[np.isfinite(points).all(axis=1)]
-    bounds = [finite.min(axis=0).tolist(), finite.max(axis=0).tolist()] if len(finite) else None
-    facts = {
+class _Tally:
+    """What is said of a cloud's rows, gathered a chunk at a time."""
+
+    def __init__(self) -> None:
+        self.finite = 0
+        self.low, self.high = np.full(3, np.inf), np.full(3, -np.inf)
+        self.classes: Counter[int] = Counter()
+
+    def add(self, points: NDArray[Any], classes: NDArray[Any] | None) -> None:
+        axes = points[np.isfinite(points).all(axis=1)].T
+        self.finite += axes.shape[1]
+        self.low = np.minimum(self.low, [axis.min(initial=np.inf) for axis in axes])
+        self.high = np.maximum(self.high, [axis.max(initial=-np.inf) for axis in axes])
+        if classes is not None and classes.dtype.kind in "iu":
+            values, counts = np.unique(classes, return_counts=True)
+            self.classes.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
+
+
+def _describe_geometry(path: Path, arguments: argparse.Namespace) -> Report:
+    fields = () if path.suffix.lower() in TABLES else None  # a table's text may need --encoding
+    request = request_for(path, arguments, [path], fields=fields, faces=True)
+    tally, triangles = _Tally(), 0
+    if (las := open_las(path, request)) is not None:
+        header = las.header
+        count, dtype, crs, names = len(las), np.dtype(float), header.crs, header.field_names
+        with naming(path), Stages()("read", count, " points") as advance:
+            for _, records in las.records():
+                tally.add(header.points_of(records), header.field_of(records, "classification"))
+                advance(len(records))
+    else:
+        cloud, faces = read_file(path, request)
+        count, dtype, crs, names = len(cloud), cloud.points.dtype, cloud.crs, request.offered
+        tally.add(cloud.points, cloud.fields.get("classification"))
+        triangles = len(faces)
+
+    classes = dict(sorted(tally.classes.items()))
+    facts: dict[str, Any] = {
         "file": str(path),
-        "kind": "mesh" if len(faces) else "points",
-        "points": len(points),
-        "finite_points": len(finite),
-        "triangles": len(faces),
-        "dtype": points.dtype.name,
-        "bounds": bounds,
+        "kind": "mesh" if triangles else "points",
+        "points": count,
+        "finite_points": tally.finite,
+        "triangles": triangles,
+        "dtype": dtype.name,
+        "bounds": [tally.low.tolist(), tally.high.tolist()] if tally.finite else None,
+        "crs": crs,
+        "fields": names,
+        "classes": classes,
     }
-    summary = f"{path}: {len(points):,} {points.dtype} points"
-    if len(finite) < len(points):
-        summary += f" ({len(points) - len(finite):,} not finite)"
-    if len(faces):
-        summary += f", {len(faces):,} triangles"
-    lines = [summary]
-    if bounds:
-        least, most = (", ".join(map(str, np.array(side, points.dtype))) for side in bounds)
+    lines = [f"{path}: {count:,} {dtype} points"]
+    if tally.finite < count:
+        lines[0] += f" ({count - tally.finite:,} not finite)"
+    if triangles:
+        lines[0] += f", {triangles:,} triangles"
+    if tally.finite:
+        spell = str if dtype == np.float32 else "{:.15g}".format
+        least, most = (
+            ", ".join(map(spell, side.astype(dtype))) for side in (tally.low, tally.high)
+        )
         lines.append(f"from ({least}) to ({most})")
+    if las is not None:
+        fixed = las.header.fixed
+        scale, offset, number = fixed.scales.tolist(), fixed.offsets.tolist(), fixed.point_format.id
+        facts["las"] = {
+            "version": str(fixed.version),
+            "point_format": number,
+            "scale": scale,
+            "offset": offset,
+        }
+        lines.append(f"LAS {fixed.version}, point format {number}, scale {triple(scale)}")
+    if crs is not None or las is not None:
+        lines.append(f"CRS: {'none given' if crs is None else crs_name(crs)}")
+    lines += (
+        textwrap.wrap("fields: " + ", ".join(names), 100, subsequent_indent="  ") if names else []
+    )
+    if classes:
+        rows = [[c, _CLASSES.get(c, "") if las is not None else "", n] for c, n in classes.items()]
+        lines += table(["class", "", "points"], rows)
     return Report(facts, lines)
 
 
@@ -87,4 +163,4 @@ def run(arguments: argparse.Namespace) -> Report:
     path: Path = arguments.file
     with path.open("rb") as file:
         holds_grids = file.read(7) == b"NanoVDB" or path.suffix.lower() in (".nvdb", ".vdb")
-    return _describe_grids(path) if holds_grids else _describe_geometry(path)
+    return _describe_grids(path) if holds_grids else _describe_geometry(path, arguments)

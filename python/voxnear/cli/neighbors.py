@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxnear import NeighborIndex
 from voxnear._atomic import replacing
 from voxnear.cli import options, pictures
-from voxnear.cli.files import check_outputs, join, read_files, write_bytes
+from voxnear.cli.files import check_not_a_cloud, check_outputs, join, read_files, write_bytes
 from voxnear.cli.report import Report, Stages, table
 
 EXAMPLES = """\
@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--metric", choices=["l2", "l1", "linf"], default="l2", help="the distance (default: l2)")
     options.add_outputs(parser, ".npz", "a histogram of distances or, with --radius, of counts")
     options.add_device(parser)
+    options.add_reading(parser)
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -61,15 +62,21 @@ def _check(arguments: argparse.Namespace) -> None:
         )
     if arguments.queries and arguments.exclude_self:
         raise options.UsageError("argument --exclude-self: cannot be used with --queries")
+    check_not_a_cloud(arguments.output, ".npz")
     check_outputs(arguments.output, arguments.plot, arguments.files + (arguments.queries or []))
+
+
+def _count(index: NeighborIndex, search: dict[str, Any], stages: Stages) -> NDArray[Any]:
+    with stages("count"):
+        counts: NDArray[Any] = index.count(
+            **{key: value for key, value in search.items() if key != "index_dtype"}
+        )
+    return counts
 
 
 def _all_within(index: NeighborIndex, search: dict[str, Any], dtype: Any, stages: Stages) -> Arrays:
     """Counts first, so that a result too large for memory fails at once."""
-    with stages("count"):
-        counts = index.count(
-            **{key: value for key, value in search.items() if key != "index_dtype"}
-        )
+    counts = _count(index, search, stages)
     splits = np.concatenate([[0], np.cumsum(counts)])
     indices, distances = np.empty(splits[-1], search["index_dtype"]), np.empty(splits[-1], dtype)
     with stages("search", len(indices), " pairs") as advance:
@@ -101,6 +108,8 @@ def _search(
     if arguments.radius is None:
         with stages("search"):
             found = index.knn(k=arguments.k, **search)._asdict()
+    elif arguments.k is None and arguments.output is None:
+        found = {"counts": _count(index, {**search, "radius": arguments.radius}, stages)}
     elif arguments.k is None:
         found = _all_within(index, {**search, "radius": arguments.radius}, dtype, stages)
     else:
@@ -131,7 +140,7 @@ def run(arguments: argparse.Namespace) -> Report:
         arguments.k = _DEFAULT_K
     device = options.use_device(arguments)
     stages = Stages()
-    inputs = read_files(arguments.files + (arguments.queries or []), False, stages)
+    inputs = read_files(arguments.files + (arguments.queries or []), arguments, False, stages)
     found = _search([each.vertices for each in inputs], arguments, device, stages)
 
     settings = {key: getattr(arguments, key) for key in ("k", "radius", "metric", "exclude_self")}

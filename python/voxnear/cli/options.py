@@ -9,7 +9,9 @@ from typing import Any, NoReturn
 
 import voxnear
 from voxnear._arrays.device import to_device
+from voxnear._files.readers.request import Request
 
+FORMATS = "LAS, LAZ, E57, PTX, PLY, PCD, KITTI .bin, .npy, XYZ, CSV, OBJ, STL or OFF"
 _LARGEST_INTEGER = (1 << 31) - 1
 
 
@@ -49,15 +51,75 @@ def _three(text: str) -> list[float]:
     return values * (3 // len(values))
 
 
-count = _value_type(int, lambda n: 0 <= n <= _LARGEST_INTEGER, "a whole number, 0 or more")
-positive_count = _value_type(int, lambda n: 1 <= n <= _LARGEST_INTEGER, "a whole number, 1 or more")
 length = _value_type(float, lambda x: x >= 0, "a number, 0 or more")
+finite_length = _value_type(float, lambda x: 0 <= x < math.inf, "a finite number, 0 or more")
 position = _value_type(_three, bool, "a number, or three as X,Y,Z")
 size = _value_type(_three, lambda xs: min(xs) > 0, "a positive number, or three as X,Y,Z")
 
 
+def at_least(least: int) -> Any:
+    return _value_type(
+        int, lambda n: least <= n <= _LARGEST_INTEGER, f"a whole number, {least} or more"
+    )
+
+
+count, positive_count = at_least(0), at_least(1)
+
+
 def add_files(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=what)
+
+
+def _columns(text: str) -> list[str] | list[int]:
+    parts = [part.strip() for part in text.split(",")]
+    if all(part.isdecimal() for part in parts):
+        return [int(part) for part in parts]
+    return [part.strip("'") for part in parts]
+
+
+def _is_reader_option(name: str) -> Callable[[Any], bool]:
+    return lambda value: Request(**{name: value}) is not None  # or it raises a ValueError
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    """What a file may leave open, as `read_points` takes it."""
+    add = parser.add_argument_group("reading").add_argument
+    add(
+        "--columns",
+        type=_value_type(_columns, _is_reader_option("columns"), "three names or positions"),
+        metavar="X,Y,Z",
+        help="the columns of x, y and z, by name or by position from 0",
+    )
+    add(
+        "--delimiter",
+        type=_value_type(
+            lambda text: {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text),
+            _is_reader_option("delimiter"),
+            "one character, tab or space",
+        ),
+        metavar="C",
+        help="what separates a table's cells: one character, tab or space",
+    )
+    add(
+        "--encoding",
+        type=_value_type(str, _is_reader_option("encoding"), "an encoding such as cp1252"),
+        metavar="NAME",
+        help="that of a text file, such as cp1252",
+    )
+    add(
+        "--width",
+        type=_value_type(int, _is_reader_option("width"), "a whole number, 3 or more"),
+        metavar="N",
+        help="the float32 values in a row of a .bin",
+    )
+
+
+def as_flags(message: str) -> str:
+    """A reader's message, with its arguments spelled as the command line takes them."""
+    message = re.sub(r"columns=\((\d+), (\d+), (\d+)\)", r"--columns \1,\2,\3", message)
+    message = re.sub(r"columns=\(('.*?'), ('.*?'), ('.*?')\)", r'--columns "\1,\2,\3"', message)
+    message = re.sub(r"\bwidth=(?=\d)", "--width ", message)
+    return re.sub(r"\b(columns|delimiter|encoding|width)=(?![^ ,])", r"--\1", message)
 
 
 def _file_path(text: str) -> Path:

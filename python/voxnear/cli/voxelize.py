@@ -8,7 +8,7 @@ import numpy as np
 import voxnear
 from voxnear import GridBatch, Mesh
 from voxnear.cli import options, pictures
-from voxnear.cli.files import check_outputs, join, read_files, write_bytes
+from voxnear.cli.files import check_not_a_cloud, check_outputs, join, read_files, write_bytes
 from voxnear.cli.report import Report, Stages, table
 
 EXAMPLES = """\
@@ -19,7 +19,7 @@ examples:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_files(parser, "PLY, PCD, LAS, LAZ, KITTI .bin, .npy, XYZ, CSV, OBJ, STL or OFF")
+    options.add_files(parser, options.FORMATS)
     add = parser.add_argument
     add(
         "--voxel-size",
@@ -59,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how the output holds its grids (default: zip)",
     )
     options.add_device(parser)
+    options.add_reading(parser)
 
 
 def _build(inputs: Sequence[Mesh], arguments: argparse.Namespace, device: str) -> GridBatch:
@@ -84,10 +85,11 @@ def _build(inputs: Sequence[Mesh], arguments: argparse.Namespace, device: str) -
 
 
 def run(arguments: argparse.Namespace) -> Report:
+    check_not_a_cloud(arguments.output, ".nvdb")
     check_outputs(arguments.output, arguments.plot, arguments.files)
     device = options.use_device(arguments)
     stages = Stages()
-    inputs = read_files(arguments.files, not arguments.points, stages)
+    inputs = read_files(arguments.files, arguments, not arguments.points, stages)
     with stages("voxelize"):
         grid = _build(inputs, arguments, device)
     if arguments.dilate:

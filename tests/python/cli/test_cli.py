@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,45 @@ def test_neighbors_writes_what_the_library_finds(run, monkeypatch, flags, search
     assert facts["neighbors"] == (expected.indices >= 0).sum()
 
 
+def test_neighbors_only_counts_if_nothing_is_written(run):
+    facts = run("neighbors a.npy --radius 0.4 --json")
+    assert facts["neighbors"] == (np.linalg.norm(A[:, None] - A, axis=2) <= 0.4).sum()
+    assert "search" not in facts["seconds"]
+
+
+def test_reading_options_reach_the_files_that_they_are_for(run):
+    Path("d.txt").write_text("7:1.5:2.5:3\n", "cp500")
+    Path("e.bin").write_bytes(np.float32([9, 1.5, 2.5, 3, 9, 9]).tobytes())
+    flags = "--columns 1,2,3 --delimiter : --width 6"
+    assert run(f"info d.txt {flags} --encoding cp500 --json")["bounds"] == [[1.5, 2.5, 3]] * 2
+    run(f"neighbors e.bin --queries c.obj -k 1 {flags} -o found")
+    assert np.load("found")["distances"][0, 0] == np.linalg.norm([1.5, 2.5, 3])
+
+
+def test_a_skipped_row_is_reported_on_standard_error_and_in_json(capsys):
+    Path("d.csv").write_text("n,x,y,z\nA,1,2,3\nTotal,1,2,3\n")
+    assert main(["info", "d.csv", "--json"]) == 0
+    out, error = capsys.readouterr()
+    assert error == "voxnear: warning: d.csv: line 3: 'Total,1,2,3' is skipped\n"
+    assert json.loads(out)["warnings"] == ["d.csv: line 3: 'Total,1,2,3' is skipped"]
+
+
+def test_info_gives_a_surveys_crs_fields_and_classes_in_bounded_memory(run, monkeypatch):
+    pytest.importorskip("laspy")
+    monkeypatch.setattr("voxnear._files.las.reader._CHUNK_BYTES", 1 << 16)
+    points = np.random.default_rng(0).integers(0, 1000, (200_000, 3))
+    fields = {"classification": 2 + np.arange(200_000) % 4 // 3, "height": points[:, 2]}
+    voxnear.write_cloud("d.las", voxnear.Cloud(points, fields, "EPSG:25832"))
+    assert "CRS: ETRS89 / UTM zone 32N" in run("info d.las")
+    tracemalloc.start()
+    facts = run("info d.las --json")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < points.nbytes / 4
+    assert (facts["classes"], facts["fields"][-1]) == ({"2": 150_000, "3": 50_000}, "height")
+    assert facts["bounds"] == [[0] * 3, [999] * 3]
+
+
 def test_real_scans(run, data):
     pytest.importorskip("laspy")
     sweep, survey = (str(data / "clouds" / name) for name in ("lidar_source.ply", "las14_evlr.las"))
@@ -152,19 +192,27 @@ def test_pictures_take_any_name_and_empty_files(run, command):
         ("voxelize a.npy absent.ply --voxel-size 1", 1, "absent.ply: No such file"),
         ("voxelize a.npy out --voxel-size 1", 2, "out is given twice"),
         ("voxelize a.npy --voxel-size 1 --plot a.bmp", 2, "must end in .png"),
-        ("voxelize a.npy --voxel-size 1 -o b.csv", 2, "named as a cloud"),
+        (
+            "voxelize a.npy --voxel-size 1 -o b.csv",
+            2,
+            "give -o b.nvdb; to write points, use `voxnear downsample",
+        ),
         ("neighbors a.npy -o absent/out", 1, "cannot write absent/out"),
         ("neighbors a.npy -k 0", 2, "-k: must be"),
         ("neighbors a.npy --radius nan", 2, "--radius: must be"),
         ("neighbors a.npy b.csv --queries a.npy", 2, "one file for each of the 2"),
         ("neighbors a.npy --queries a.npy --exclude-self", 2, "cannot be used with --queries"),
         ("neighbors a.npy bad.xyz", 1, "bad.xyz: line 2: 'six' is not a number"),
+        ("neighbors a.npy --columns x,y", 2, "--columns: must be three names or positions"),
+        ("neighbors a.npy --encoding ansi", 2, "--encoding: must be an encoding"),
+        ("neighbors ids.csv", 1, "as in --columns 1,2,3"),
         ("neighbors a.npy .", 1, "directory"),
     ],
 )
 def test_failures_are_one_line_and_leave_the_output(capsys, line, status, words):
     Path("out").write_text("old")
     Path("bad.xyz").write_text("1 2 3\n4 5 six\n")
+    Path("ids.csv").write_text("7,1.5,2.5,3\n3,2.5,3.5,4\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     arguments = line.split()
     assert main([*arguments[:1], *(["-o", "out"] if line else []), *arguments[1:]]) == status

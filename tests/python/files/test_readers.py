@@ -18,16 +18,6 @@ POLYGONS = [[0, 1, 2], [0, 1, 2, 3, 4], [4, 3, 2, 1]]
 TRIANGLES = [[0, 1, 2], [0, 1, 2], [0, 2, 3], [0, 3, 4], [4, 3, 2], [4, 2, 1]]
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(name, content):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
 def assert_same(actual, expected):
     np.testing.assert_array_equal(actual, expected, strict=True)
     assert actual.flags.c_contiguous
@@ -223,7 +213,7 @@ def test_content_outranks_the_name(write):
     ("name", "content", "words"),
     [
         ("a.ply", "", "empty"),
-        ("a.e57", "ASTM", "must end in one of"),
+        ("a.fls", "FARO", "must end in one of"),
         ("a.ply", "version https://git-lfs", "Git LFS"),
         ("a.ply", "ply\nformat ascii 1.0\n", "end_header"),
         ("a.ply", ply("ascii").replace(b"uchar red", b"colour red"), "line 6: 'property colour"),
@@ -240,7 +230,7 @@ def test_content_outranks_the_name(write):
         ("a.obj", OBJ + "f 1 2 x\n", "line 16: .* not whole numbers"),
         ("a.obj", OBJ + "v 1 2\n", "line 16: 'v 1 2'"),
         ("a.stl", "solid\nfacet\nouter loop\nvertex 1 2 3\n", "cut: line 4"),
-        ("a.bin", b"\1" * 20, "20 bytes"),
+        ("a.bin", np.ones(5, "<f4").tobytes(), "20 bytes"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )

@@ -1,14 +1,21 @@
 """XYZ, CSV and TXT files as people have them."""
 
 import os
+import re
+import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
 
-from voxnear import FormatError, read_points
+from voxnear import FileWarning, FormatError, read_cloud, read_points
+from voxnear._files.readers import table
+from voxnear._files.readers.table.rows import Rows
 
 hypothesis = pytest.importorskip("hypothesis")
 st = hypothesis.strategies
+
+pytestmark = pytest.mark.filterwarnings("ignore::voxnear.FileWarning")
 
 POINTS = [[1.5, -2, 3], [4000.25, 5, 0.125]]
 
@@ -17,9 +24,9 @@ POINTS = [[1.5, -2, 3], [4000.25, 5, 0.125]]
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tables") / "points.csv"
 
-    def read(text, encoding="utf-8"):
-        path.write_bytes(text.encode(encoding))
-        return read_points(path)
+    def read(text, saved_as="utf-8", reader=read_points, **options):
+        path.write_bytes(text.encode(saved_as))
+        return reader(path, **options)
 
     return read
 
@@ -60,6 +67,12 @@ def read(tmp_path_factory):
         "Bench Mark 1.5 -2 3\nTotal Station 4000.25 5 0.125\nGrand total 1 1 1\n",
         "# Point cloud x y z\n1.5 -2 3 9 9 9\n4000.25 5 0.125 9 9 9\n",
         "Number of points: 2\n1.5 -2 3 9\n4000.25 5 0.125 9\n",
+        "1.5\t\t-2\t\t3\n4000.25\t5\t\t0.125\n",
+        "x\ty\tz\n1.5\t\t-2\t\t3\n4000.25\t\t5\t\t0.125\n",
+        "1\n1.5 -2 3 -900 1 2 3\n1\n4000.25 5 0.125 -800 1 2 3\n",
+        "# ID, X, Y, Z, ERROR, TRACK[] as (A, B)\n9 1.5 -2 3 .5 1 2\n4 4000.25 5 .125 .5 1 2 3 4\n",
+        'x,y,z,note\n1.5,-2,3,"two\nlines"\n4000.25,5,0.125,a\n',
+        'x,y,z,note\n1.5,-2,3,"\n4000.25,5,0.125,"\n',
         "Frame 12 of 300\n1.5 -2 3 9\n4000.25 5 0.125 9\n",
         '"","0","1","2"\n0,1.5,-2,3\n1,4000.25,5,0.125\n',
     ],
@@ -94,36 +107,152 @@ def test_a_last_point_may_be_named_like_a_summary(read):
         ("x,y,z\n1,2,3\n\n4,five,6\n", "line 4: 'five' is not a number"),
         ("x,y,z\n#DIV/0!,2,3\n", "line 2: '#DIV/0!' is not a number"),
         ("1 2 three\n4 5 6\n", "line 1: 'three' is not a number"),
-        ("1 2 3\n4 5\n", "line 2: '4 5' has 2 values, but line 1 has 3"),
+        ("1 2 3\n4 5\n", "line 2: '4 5' has 2 values, but rows have 3"),
         ("1 2\n4 5\n", "line 1: '1 2' does not have three numbers"),
-        ("x,y,z\n1,5,2,5,3,5\n", "line 2: .* has 6 values, but the header names 3"),
-        ("1,5, 2,5, 3,5\n", "line 1: the commas .* may separate values or mark decimals"),
+        ("x,y,z\n1,5,2,5,3,5\n", "line 2: .* has 6 values, but rows have 3"),
+        ("1,5, 2,5, 3,5\n", "line 1: .* commas that may separate values or mark decimals"),
         ("1,234\t5,678\t9\n", "line 1: the comma of '1,234' may mark decimals or thousands"),
-        ("1,5;2;3\n1.234;2;3\n", "line 2: '1.234' has a decimal point, but '1,5' on line 1"),
-        ("id,x,y\n1,2,3\n", "line 1: 'id,x,y' does not name all of x, y and z"),
-        ("a,b,c,d\n1,2,3,4\n", "line 1: 'a,b,c,d' does not name"),
-        ("x,y,z,X\n1,2,3,4\n", "line 1: .* must name each of x, y and z once"),
-        ("1,.5,.5,.5\n2,.5,.5,.5\n3,.5,.5,.5\n", "line 1: the first column may be x"),
-        ("3\n1 2 3\n", "line 1 gives 3 points, but the file holds 1"),
+        ("1,5;2;3\n1.234;2;3\n", "line 2: '1.234' does not have the decimal mark ','"),
+        ("id,x,y\n1,2,3\n", "line 2: '1,2,3' .* does not name all of x, y and z"),
+        ("a,b,c,d\n1,2,3,4\n", "line 2: '1,2,3,4' .* does not name.*columns="),
+        ("x,y,z,X\n1,2,3,4\n", "line 2: .* names each of x, y, z once"),
+        ("1,.5,.5,.5\n2,.5,.5,.5\n3,.5,.5,.5\n", "line 1: .* may number the rows"),
+        ("3\n1 2 3\n", "line 1 gives 3 points, but 1 follow"),
         ("id,x,y,z\n1,1,2,3\n#2,4,5,6\n", "line 3: '#2,4,5,6' may be a comment or a row"),
-        ("1,,\n1,2,3\n4,5,6\n", "line 1: '1,,' may be a title or a row"),
+        ("1,,\n1,2,3\n4,5,6\n", "line 1 gives 1 points, but 2 follow"),
         ("0,1,2\n1.5,2.5,3.5\n", "line 1: '0,1,2' may be a row or may number the columns"),
         ("0 1 2\n1.5 2.5 3.5\n", "line 1: '0 1 2' may be a row or may number the columns"),
         ("0,1,2,3\n1.5,2.5,3.5,255\n", "line 1: '0,1,2,3' may be a row or may number the columns"),
-        ("1001,.5,.5,.5\n1002,.6,.5,.5\n1007,.5,.5,.5\n", "line 1: the first column may be x"),
+        ("1001,.5,.5,.5\n1002,.6,.5,.5\n1007,.5,.5,.5\n", "line 1: .* may number the rows"),
         ("A,1,2,3\nB,2,2,4\nTotal for site,3,4,7\n", "line 3: .* may sum up the rows above"),
         ("A,0,0,0\nB,0,0,1\nC,1,2,2\nMean at noon,0.33,0.667,1\n", "line 4: .* may sum up"),
-        ("id lon lat h\n7 1.5 2.5 3.5\n", "line 1: 'id lon lat h' does not name"),
-        ("# time x y z\n7 1.5 2.5 3.5 99\n", "line 1: .* does not fit rows of 5 values"),
-        ("# label x y z\n7 1.5 2.5 3.5 99\n", "line 1: .* does not fit rows of 5 values"),
+        ("id lon lat h\n7 1.5 2.5 3.5\n", "line 2: .* does not name"),
+        ("# time x y z\n7 1.5 2.5 3.5 99\n", "line 2: .* does not name x, y and z"),
+        ("# label x y z\n7 1.5 2.5 3.5 99\n", "line 2: .* does not name x, y and z"),
         ("ncols 3\nnrows 1\ncellsize 1\n1 2 3\n", "line 1: this is a raster"),
+        ("A,1,2,3\nB,2,2,4\nMean,9,9,9\n", "line 3: .* may be a point or may sum up"),
+        ("A;1;2;3\nB;2;2;4\nGesamt;3;4;7\n", "line 3: .* may sum up"),
+        ("A;1;2;3\nB;2;2;4\n合計;3;4;7\n", "line 3: .* may sum up"),
+        ("1.5,2,3\n2,2,4\n3,1,1\n6.5,5,8\n", "line 4: .* may sum up"),
+        ("A,1,2,3\nB,3,2,5\nMean,2,2,4\nStd,1,0,1\n", "line 4: .* may sum up"),
+        ("1 2 3\nTotal: 1\n4 5 6\n", "line 2: 'Total: 1' has 2 values"),
+        ("7,1.5,2.5,3,OAK\n3,2.5,3.5,4,ELM\n", "may number the rows.*columns=.1, 2, 3."),
+        ("# stamp tx ty tz\n.1 1.5 2.5 3\n", "line 2: '.1 1.5 2.5 3' .* does not name"),
+        ("GPS Time E N H\n.1 1.5 2.5 3\n", "does not name"),
+        ("1305031098.1 1.5 2.5 3\n", "may be x or a time"),
+        ("2\n1 2 3\n4 5 6\n2\n7 8 9\n", "line 4 gives 2 points, but 1 follow"),
         ("no points here\n", "no line holds"),
-        ("1 2 3\n\0\1\2", "binary"),
+        ("1 2 3\n\0\1\2", "line 2 holds a NUL byte"),
     ],
 )
 def test_doubt_is_an_error_that_names_the_line(read, text, words):
     with pytest.raises(FormatError, match=words):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("GPSTime E N H\n7.5 1.5 -2 3\n7.6 4000.25 5 .125\n", {"columns": ("e", "N", "H")}),
+        ("# t tz ty tx\n7.5 3 -2 1.5\n7.6 .125 5 4000.25\n", {"columns": ["tx", "ty", "tz"]}),
+        ("7,-2,1.5,3,OAK\n3,5,4000.25,.125,ELM\n", {"columns": (2, 1, 3)}),
+        ("7 1.5 -2 3 old oak\n3 4000.25 5 .125 elm\n", {"columns": np.arange(1, 4)}),
+        ("0,1,2\n1.5,-2,3\n4000.25,5,.125\n", {"columns": ("0", "1", "2")}),
+        ("x:y:z\n1.5:-2:3\n4000.25:5:.125\n", {"delimiter": ":"}),
+        ("1.5 \t-2  3\n4000.25 5 .125\n", {"delimiter": " "}),
+        ("x;y;z\n1.5;-2;3\n4000.25;5;.125\n", {"saved_as": "cp500", "encoding": "cp500"}),
+        ("x;y;z\n1,5;-2;3\n4\xa0000,25;5;0,125\n", {"saved_as": "cp1252"}),
+        ("1.5 -2 3\n4000.25 5 .125\n", {"saved_as": "utf-16-be"}),
+    ],
+)
+def test_arguments_settle_what_a_file_leaves_open(read, text, options):
+    assert read(text, **options).tolist() == POINTS
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"columns": (0, 1)}, "columns must be three"),
+        ({"columns": "xyz"}, "columns must be three"),
+        ({"columns": ("x", 1, 2)}, "columns must be three"),
+        ({"columns": (0, 1, 7)}, "3 columns, so none is at position 7"),
+        ({"columns": ("x", "y", "w")}, "names each of x, y, w once"),
+        ({"delimiter": "ab"}, "delimiter must be one character"),
+        ({"encoding": "rot13"}, "encoding must be a name"),
+        ({"encoding": "utf-32"}, "is not utf-32"),
+        ({"width": 2}, "width must be"),
+    ],
+)
+def test_wrong_arguments_are_named(read, options, words):
+    with pytest.raises(ValueError, match=words):
+        read("x,y,z\n1,2,3\n", **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("origin 0 0 0\nx y z\n1 2 3\n", "line 1: 'origin 0 0 0'"),
+        ("1 2 3\n# 4 5 6\n", "line 2: '# 4 5 6'"),
+        ("n,x,y,z\nA,1,2,3\nTotal,1,2,3\n", "line 3: 'Total,1,2,3'"),
+        ("1 2 3\nTotal points: 1\n", "line 2: 'Total points: 1'"),
+        ("Survey\n# by us\nx,y,z\nm,m,m\n1,2,3\n,,\n", None),
+    ],
+)
+def test_a_skipped_line_is_reported_if_it_holds_numbers(read, text, line):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert read(text).tolist() == [[1, 2, 3]]
+    assert [(w.category, f"{line} is skipped" in str(w.message)) for w in caught] == (
+        [(FileWarning, True)] if line else []
+    )
+
+
+def test_fields_get_the_type_of_their_cells(read):
+    cloud = read(
+        "Id;X;Y;Z;Code;Width [m];Stamp;Note;\n"
+        "1;1,5;-2;3;007;0,5;1700000000000000001;Zoë #3;\n"
+        '2;4000,25;5;0,125;12;;1700000000000000003;"a;b";\n'
+        "Total;4001,75;3;3,125;;;;;\n",
+        reader=read_cloud,
+    )
+    assert cloud.points.tolist() == POINTS
+    assert {name: values.dtype.kind for name, values in cloud.fields.items()} == dict(
+        zip(["Id", "Code", "Width [m]", "Stamp", "Note"], "iUfiU", strict=True)
+    )
+    assert cloud.fields["Code"].tolist() == ["007", "12"]
+    assert cloud.fields["Stamp"].tolist() == [1700000000000000001, 1700000000000000003]
+    assert cloud.fields["Note"].tolist() == ["Zoë #3", "a;b"]
+    np.testing.assert_array_equal(cloud.fields["Width [m]"], [0.5, np.nan])
+
+
+def test_text_in_an_unnamed_encoding_is_refused_only_if_it_is_wanted(read):
+    text = "x,y,z,who\n1,2,3,Zoë\n"
+    assert len(read(text, "cp1252")) == 1
+    with pytest.raises(FormatError, match="not UTF-8; give encoding="):
+        read(text, "cp1252", read_cloud)
+    assert read(text, "cp1252", read_cloud, encoding="cp1252").fields["who"].tolist() == ["Zoë"]
+
+
+@pytest.mark.parametrize("odd_row", ['7.5,,2,"a, b",1', '7.5,,2,"a, b",none yet'])
+def test_one_odd_row_slows_only_its_block_and_memory_follows_the_points(
+    tmp_path, monkeypatch, odd_row
+):
+    rows = [f'{i}.25,{-i}.5,{i % 7}.125,"tree {i}",{i % 9}' for i in range(100_000)]
+    rows[70_000] = odd_row
+    path = tmp_path / "long.csv"
+    path.write_text("x,y,z,label,class\n" + "\n".join(rows))
+    slow, add_lines = [], Rows.add_lines
+    monkeypatch.setattr(Rows, "add_lines", lambda *block: slow.append(add_lines(*block)))
+    tracemalloc.start()
+    points = read_points(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(points), len(slow)) == (100_000, 2)  # the header's block, and the odd row's
+    assert peak < 3 * path.stat().st_size
+    np.testing.assert_array_equal(points[69_999:70_001, :2], [[69999.25, -69999.5], [7.5, np.nan]])
+    fields = read_cloud(path).fields
+    assert fields["label"][[70_000, -1]].tolist() == ["a, b", "tree 99999"]
+    assert str(fields["class"][70_000]) == odd_row.rpartition(",")[2]
 
 
 examples = hypothesis.settings(
@@ -168,10 +297,30 @@ def test_every_spelling_gives_the_same_points(read, table):
 
 
 @examples
+@hypothesis.given(tables(), st.lists(st.sampled_from(["", "# 1 2 3", "7,7", '"', "1 2 3 4", "x"])))
+def test_blocks_of_plain_rows_read_as_their_lines_do(read, drawn, strays):
+    lines = re.split("[\r\n]+", drawn[0])
+    text = "\n".join(lines + [line for stray in strays for line in (lines[-2], stray)])
+
+    def outcome():
+        try:
+            cloud = read(text, reader=read_cloud)
+        except FormatError as error:
+            return str(error)
+        return repr([cloud.points.tolist(), {n: v.tolist() for n, v in cloud.fields.items()}])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(table, "_BLOCK_CHARACTERS", 60)
+        quickly = outcome()
+        patch.setattr(Rows, "add_plain", lambda *_: False)
+        assert outcome() == quickly
+
+
+@examples
 @hypothesis.given(st.lists(st.sampled_from([*'xyz012.,;-e"# \t\n', "1 2 3\n", "x,y,z\n"])))
 def test_any_text_gives_points_or_a_format_error(read, pieces):
     try:
-        points = read("".join(pieces))
+        points = read("".join(pieces), reader=read_cloud).points
     except FormatError as error:
         message = str(error)
         assert "\n" not in message

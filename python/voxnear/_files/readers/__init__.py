@@ -2,51 +2,62 @@
 
 import os
 import re
+import shutil
 import tempfile
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from voxnear._core import FormatError
-from voxnear._files.readers.arrays import read_kitti, read_npy
-from voxnear._files.readers.geometry import NO_FACES, Floats, Mesh
-from voxnear._files.readers.las import read_las
+from voxnear._files.cloud import Cloud, FileWarning
+from voxnear._files.las.reader import LasFile
+from voxnear._files.readers.arrays import read_npy
+from voxnear._files.readers.geometry import NO_FACES, Floats, Integers, Mesh
 from voxnear._files.readers.meshes import read_obj, read_off, read_stl
 from voxnear._files.readers.pcd import read_pcd
 from voxnear._files.readers.ply import read_ply
+from voxnear._files.readers.request import Columns, Request
+from voxnear._files.readers.scans import read_e57, read_ptx
+from voxnear._files.readers.sweeps import read_sweep
 from voxnear._files.readers.table import read_table
 
-__all__ = ["SUFFIXES", "Mesh", "read_geometry", "read_mesh", "read_points"]
+__all__ = ["Mesh", "read_cloud", "read_mesh", "read_points"]
 
-_POINT_READERS: dict[str, Callable[[Path], Floats]] = {
+
+def _read_las(path: Path, request: Request) -> Cloud:
+    file = LasFile(path, request.note if request.whole else None)
+    return file.read([name for name in file.header.field_names if request.wants(name)])
+
+
+TABLES = [".xyz", ".csv", ".txt", ".tsv", ".pts", ".asc", ".xyzn", ".xyzrgb"]
+LAS = [".las", ".laz"]
+
+_CLOUD_READERS: dict[str, Callable[[Path, Request], Cloud]] = {
     ".pcd": read_pcd,
-    ".las": read_las,
-    ".laz": read_las,
-    ".bin": read_kitti,
+    ".e57": read_e57,
+    ".ptx": read_ptx,
+    ".bin": read_sweep,
     ".npy": read_npy,
-    **dict.fromkeys(
-        [".xyz", ".csv", ".txt", ".tsv", ".pts", ".asc", ".xyzn", ".xyzrgb"], read_table
-    ),
+    **dict.fromkeys(LAS, _read_las),
+    **dict.fromkeys(TABLES, read_table),
 }
+_MESH_READERS = {".obj": read_obj, ".stl": read_stl, ".off": read_off}
+_WITH_COLUMNS = [*TABLES, ".bin", ".npy", ".ply", ".pcd"]
 
-# The second argument says whether the faces are wanted.
-_MESH_READERS: dict[str, Callable[[Path, bool], Mesh]] = {
-    ".ply": read_ply,
-    ".obj": read_obj,
-    ".stl": read_stl,
-    ".off": read_off,
-}
-
-SUFFIXES = sorted([*_POINT_READERS, *_MESH_READERS])
+SUFFIXES = sorted([*_CLOUD_READERS, *_MESH_READERS, ".ply"])
 
 _SIGNATURES = {
     ".ply": rb"ply\s*[\r\n]",
     ".pcd": rb"# \.PCD",
     ".las": rb"LASF",
     ".npy": rb"\x93NUMPY",
+    ".e57": rb"ASTM-E57",
 }
 
 
-def _format_of(path: Path) -> str:
+def format_of(path: Path) -> str:
+    """The usual suffix of the file's format."""
     with path.open("rb") as file:
         start = file.read(16)
     if not start:
@@ -63,45 +74,106 @@ def _format_of(path: Path) -> str:
     return path.suffix.lower()
 
 
-def _read(path: Path, with_faces: bool) -> Mesh:
-    kind = _format_of(path)
-    if kind in _MESH_READERS:
-        return _MESH_READERS[kind](path, with_faces)
-    return Mesh(_POINT_READERS[kind](path), NO_FACES)
-
-
-def read_geometry(path: str | os.PathLike[str], *, with_faces: bool) -> Mesh:
-    """A file's points, and its triangles if it has any and they are wanted."""
+def as_path(path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, (str, os.PathLike)):
         raise TypeError(f"path must be a string or a path, but is {path!r}")
-    path = Path(path)
+    return Path(path)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Puts the file's name before the message of a `FormatError`."""
     try:
-        if not path.is_fifo():
-            return _read(path, with_faces)
-        with tempfile.TemporaryDirectory() as folder:  # the readers open a file more than once
-            copy = Path(folder, path.name)
-            copy.write_bytes(path.read_bytes())
-            return _read(copy, with_faces)
+        yield
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from error.__cause__
 
 
-def read_points(path: str | os.PathLike[str]) -> Floats:
+def _read(path: Path, request: Request) -> tuple[Cloud, Integers]:
+    kind = format_of(path)
+    if request.columns is not None and kind not in _WITH_COLUMNS:
+        raise FormatError(f"a {kind} file has its own x, y and z, so columns= does not apply")
+    if kind == ".ply":
+        return read_ply(path, request)
+    if kind in _MESH_READERS:
+        vertices, faces = _MESH_READERS[kind](path, request)
+        return Cloud(vertices), faces
+    return _CLOUD_READERS[kind](path, request), NO_FACES
+
+
+def read_file(path: str | os.PathLike[str], request: Request) -> tuple[Cloud, Integers]:
+    """A file's cloud, and its triangles if it has any and they are wanted."""
+    path = as_path(path)
+    with naming(path):
+        if path.is_fifo():  # the readers open a file more than once
+            with tempfile.TemporaryDirectory() as folder:
+                with path.open("rb") as pipe, Path(folder, path.name).open("wb") as copy:
+                    shutil.copyfileobj(pipe, copy)
+                cloud, faces = _read(Path(folder, path.name), request)
+        else:
+            cloud, faces = _read(path, request)
+    for name in request.fields or ():
+        if name not in cloud.fields:
+            raise ValueError(f"{path} has no field {name!r}; it has {request.offered}")
+    for note in request.notes:
+        warnings.warn(f"{path}: {note}", FileWarning, stacklevel=3)
+    return cloud, faces
+
+
+def read_cloud(
+    path: str | os.PathLike[str],
+    fields: Iterable[str] | None = None,
+    *,
+    columns: Columns | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    width: int | None = None,
+) -> Cloud:
+    """The points of `read_points`, with their fields and the file's CRS.
+
+    `fields` names those to read; by default all are. Each keeps the file's type. One that the file
+    lacks raises a `ValueError`. The other arguments and errors are those of `read_points`.
+    """
+    request = Request(fields, columns=columns, delimiter=delimiter, encoding=encoding, width=width)
+    request.whole = True
+    return read_file(path, request)[0]
+
+
+def read_points(
+    path: str | os.PathLike[str],
+    *,
+    columns: Columns | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    width: int | None = None,
+) -> Floats:
     """The `[N, 3]` points of a cloud, or the vertices of a mesh, in the file's order.
 
-    Reads PLY, PCD, LAS, LAZ, KITTI .bin, .npy, XYZ, CSV, TXT, OBJ, STL and OFF. The result is
-    float32 where the file's own type fits in that, and float64 otherwise. NaN rows are kept.
-    A cut, corrupt or ambiguous file raises a `FormatError` that names the place.
+    Reads LAS, LAZ, E57, PTX, PLY, PCD, KITTI .bin, .npy, XYZ, CSV, TXT, OBJ, STL and OFF. The
+    result is float32 where the file's own type fits in that, and float64 otherwise. NaN rows are
+    kept.
+
+    - `columns` gives x, y and z as three names, or as three positions from 0.
+    - `delimiter` is the character between a table's cells; " " stands for any run of blanks.
+    - `encoding` is that of a text file. UTF-8, UTF-16 and UTF-32 need not be named.
+    - `width` is the number of float32 in a row of a .bin.
+
+    A cut, corrupt or ambiguous file raises a `FormatError` that names the place. A `FileWarning`
+    reports lines that hold numbers and are skipped.
     """
-    return read_geometry(path, with_faces=False).vertices
+    request = Request(columns=columns, delimiter=delimiter, encoding=encoding, width=width)
+    return read_file(path, request)[0].points
 
 
-def read_mesh(path: str | os.PathLike[str]) -> Mesh:
+def read_mesh(
+    path: str | os.PathLike[str], *, columns: Columns | None = None, encoding: str | None = None
+) -> Mesh:
     """The `[V, 3]` vertices and `[F, 3]` int32 triangles of a PLY, OBJ, STL or OFF file.
 
-    Vertices are those of `read_points`. Polygons become fans of triangles.
+    Vertices, arguments and errors are those of `read_points`. Polygons, concave ones too, and
+    triangle strips become triangles that cover the same surface.
     """
-    mesh = read_geometry(path, with_faces=True)
-    if len(mesh.faces) == 0:
+    cloud, faces = read_file(path, Request(faces=True, columns=columns, encoding=encoding))
+    if len(faces) == 0:
         raise FormatError(f"{path}: the file has no faces; read_points reads its points")
-    return mesh
+    return Mesh(cloud.points, faces)

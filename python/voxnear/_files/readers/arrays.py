@@ -1,43 +1,53 @@
-"""Bare arrays: NumPy's .npy and the .bin sweeps of KITTI and nuScenes."""
+"""NumPy's .npy."""
 
 import tokenize
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxnear._core import FormatError
-from voxnear._files.readers.geometry import Floats, find_axes, stack_axes
+from voxnear._files.cloud import Cloud
+from voxnear._files.readers.geometry import stack_axes
+from voxnear._files.readers.request import Request
 
 # An array with more columns than rows, and more than this, is a transposed cloud or an image.
 _MOST_ATTRIBUTES = 16
 
 
-def read_npy(path: Path) -> Floats:
+def cloud_of_columns(
+    names: Sequence[str], columns: Sequence[NDArray[Any]], request: Request
+) -> Cloud:
+    axes = request.find_axes(names)
+    for axis in (columns[index] for index in axes):
+        if axis.dtype.kind not in "fiu" or axis.ndim != 1:
+            raise FormatError(f"the coordinates must be real numbers, but are {axis.dtype}")
+    others = [pair for i, pair in enumerate(zip(names, columns, strict=True)) if i not in axes]
+    return Cloud(stack_axes([columns[index] for index in axes]), request.pick(others))
+
+
+def column_names(width: int, request: Request) -> list[str]:
+    """Names for the columns of a bare array, of which the first three are the default axes."""
+    names = [f"column_{index}" for index in range(width)]
+    return names if request.columns and request.columns[0] != "x" else ["x", "y", "z", *names[3:]]
+
+
+def read_npy(path: Path, request: Request) -> Cloud:
     try:
         # Mapping checks the header against the file's size, and never unpickles.
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, OverflowError, SyntaxError, TypeError, tokenize.TokenError) as error:
         raise FormatError(f"the file is cut, or is not an array of numbers: {error}") from error
     if names := array.dtype.names:
-        axes = [array[names[index]].reshape(-1) for index in find_axes(names)]
-    elif array.ndim < 2 or array.shape[-1] < 3:
+        rows = np.asarray(array).reshape(-1)
+        return cloud_of_columns(names, [rows[name] for name in names], request)
+    if array.ndim < 2 or array.shape[-1] < 3:
         raise FormatError(f"the array must be [N, 3] or wider, but is {list(array.shape)}")
-    elif array.size > 0 and array.shape[-1] > max(array.shape[-2], _MOST_ATTRIBUTES):
+    width = array.shape[-1]
+    if width > max(array.shape[-2], _MOST_ATTRIBUTES) and array.size and not request.columns:
         raise FormatError(f"the array must be [N, 3], but is {list(array.shape)}; transpose it")
-    else:
-        axes = [array[..., index].reshape(-1) for index in range(3)]
-    if any(axis.dtype.kind not in "fiu" or len(axis) != len(axes[0]) for axis in axes):
-        raise FormatError(f"the coordinates must be real numbers, but are {array.dtype}")
-    return stack_axes(axes)
-
-
-def read_kitti(path: Path) -> Floats:
-    # nuScenes adds the laser's ring to x, y, z and intensity.
-    width = 5 if path.name.lower().endswith(".pcd.bin") else 4
-    data = path.read_bytes()
-    if data.startswith(b"CCB"):
-        raise FormatError("this is CloudCompare's own format; export it as PLY or LAS")
-    if len(data) % (4 * width):
-        raise FormatError(f"{len(data)} bytes are not a whole number of rows of {width} float32")
-    rows = np.frombuffer(data, "<f4").reshape(-1, width)
-    return stack_axes([rows[:, index] for index in range(3)])
+    width = width if array.size else min(width, _MOST_ATTRIBUTES)
+    columns = [np.asarray(array)[..., index].reshape(-1) for index in range(width)]
+    return cloud_of_columns(column_names(width, request), columns, request)

@@ -1,17 +1,22 @@
 """What the readers return, and the steps that they share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxnear._core import FormatError
-
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 
 NO_FACES: Integers = np.empty((0, 3), np.int32)
+
+# Rounding to float32 is visible from this share of a cloud's spread, or from 5 mm in metres. A few
+# stray points far outside an ordinary cloud do not count.
+_VISIBLE_SHARE = 1e-5
+_VISIBLE_LENGTH = 0.005
+_STRAY_SHARE = 0.05
+_SAMPLE_ROWS = 2000
 
 
 class Mesh(NamedTuple):
@@ -36,49 +41,27 @@ def stack_axes(axes: Sequence[NDArray[Any]]) -> Floats:
     return points
 
 
-def find_axes(names: Sequence[str]) -> list[int]:
-    """The places of x, y and z, in either case, among a header's fields."""
-    lowered = [name.lower() for name in names]
-    if any(lowered.count(axis) != 1 for axis in "xyz"):
-        raise FormatError(f"x, y and z must each be a field once, but they are {list(names)}")
-    return [lowered.index(axis) for axis in "xyz"]
+def outgrows_float32(table: Floats) -> bool:
+    """Whether rounding to float32 would visibly move these rows, which were read from text."""
+    finite = np.flatnonzero(np.isfinite(table).all(axis=1))
+    if len(finite) == 0:
+        return False
+    sample = table[finite[:: len(finite) // _SAMPLE_ROWS + 1]]
+    with np.errstate(all="ignore"):
+        rounded = sample.astype(np.float32)
+        spread = np.ptp(np.quantile(sample, [0.1, 0.9], axis=0), axis=0).max()
+        moved = np.abs(rounded - sample) > min(_VISIBLE_SHARE * spread, _VISIBLE_LENGTH)
+    # A float32 that was printed with few digits moves too, but back to where it was.
+    lost = sum(
+        round(narrow, len(np.format_float_positional(written).partition(".")[2])) != written
+        for written, narrow in zip(sample[moved].tolist(), rounded[moved].tolist(), strict=True)
+    )
+    return lost > _STRAY_SHARE * len(sample)
 
 
-def check_holds(claimed: int, what: str, held: int) -> None:
-    """Refuses a header that claims more than its file holds. Call it before allocating."""
-    if claimed > held:
-        raise FormatError(
-            f"the file is cut: its header gives {claimed} {what}, but it holds {max(held, 0)}"
-        )
-
-
-def check_nothing_left(
-    rest: bytes | memoryview, record_bytes: int, claimed: int, what: str
-) -> None:
-    """Refuses a file with a record or more after the last that its header gives. Padding may
-    follow."""
-    if len(rest) >= record_bytes and bytes(rest).strip(b"\0\x1a \t\r\n"):
-        raise FormatError(
-            f"its header gives {claimed} {what}, but {len(rest)} more bytes follow them;"
-            " the header is wrong, or its writer was not closed"
-        )
-
-
-def triangulate(
-    sizes: Integers, corners: NDArray[Any], vertices: int, place: Callable[[int], str]
-) -> Integers:
-    """Fans of triangles for polygons of these sizes. `place` names a polygon in messages."""
-    sizes = sizes.astype(np.int64)
-    starts = np.cumsum(sizes) - sizes
-    if (small := np.flatnonzero(sizes < 3)).size:
-        raise FormatError(f"{place(small[0])}: a face has {sizes[small[0]]} corners, not 3 or more")
-    valid = (corners >= 0) & (corners < min(vertices, 1 << 31)) & (corners == np.floor(corners))
-    if not valid.all():
-        polygon = int(np.searchsorted(starts, np.argmin(valid), side="right")) - 1
-        raise FormatError(f"{place(polygon)}: a corner is none of the {vertices} vertices")
-    corners = corners.astype(np.int32)
-    if len(corners) == 3 * len(sizes):
-        return corners.reshape(-1, 3)
-    owner = np.repeat(np.arange(len(sizes)), sizes - 2)
-    second = np.arange(len(owner)) + 2 * owner + 1
-    return np.stack([corners[starts[owner]], corners[second], corners[second + 1]], axis=1)
+def narrow_text(points: Floats, declared: Sequence[np.dtype[Any]]) -> Floats:
+    """Points read from text, in the declared precision unless that would visibly move them."""
+    if precision_of(declared) == np.float64 or outgrows_float32(points):
+        return points
+    with np.errstate(all="ignore"):
+        return points.astype(np.float32)

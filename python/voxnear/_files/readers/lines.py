@@ -1,26 +1,25 @@
 """Text files as numbered lines, and blank-separated numbers in them."""
 
-import codecs
+import io
+import json
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO, NamedTuple, TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxnear._core import FormatError
-from voxnear._files.readers.geometry import Floats
-
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+from voxnear._files.cloud import cast_exactly
+from voxnear._files.readers.geometry import Floats, outgrows_float32
 
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)", re.I | re.A)
-# How Microsoft's C library and spreadsheets print values that are not numbers.
-_NOT_A_NUMBER = re.compile(r"[-+]?(nan\(\w*\)|1\.#(qnan|snan|ind)0*)|#?n/?a|null|none", re.I)
+# How Microsoft's C library and spreadsheets print values that are not finite.
+_INFINITY = re.compile(r"([-+]?)1\.#inf0*(e\+0+)?", re.I)
+_NOT_A_NUMBER = re.compile(
+    r"[-+]?(nan\(\w*\)|1\.#(qnan|snan|ind)0*(e\+0+)?)|#?n/?a|null|none", re.I
+)
 
 
 class Lines(NamedTuple):
@@ -36,20 +35,31 @@ class Lines(NamedTuple):
         return f"line {self.numbers[index]}"
 
 
-def decode(data: bytes) -> str:
-    """The text of a file in UTF-8, UTF-16, UTF-32 or an 8-bit encoding, with plain line ends."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+@contextmanager
+def open_text(file: BinaryIO, encoding: str | None) -> Iterator[TextIO]:
+    """A file as text with plain line ends. Bytes that do not decode become surrogates, so that
+    the numbers of a file in any 8-bit encoding can be read."""
+    encoding = encoding or json.detect_encoding(file.read(4))  # the UTFs, with or without a mark
+    file.seek(0)
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("latin-1")
-    text = text.rstrip("\0\x1a")  # padding, and the end-of-file mark of DOS
-    if "\0" in text:
-        raise FormatError("the file is binary where text is expected")
-    text = text.replace("\ufeff", "").replace("\N{MINUS SIGN}", "-")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        with io.TextIOWrapper(file, encoding, "surrogateescape") as text:
+            yield text
+    except UnicodeError as error:
+        raise FormatError(f"the file is cut, or is not {encoding}; give its encoding=") from error
+
+
+def tidy(text: str, first_number: int = 1) -> str:
+    """The text without padding, DOS's end mark, the marks of joined files and typeset minuses."""
+    text = text.rstrip("\0\x1a")
+    if (at := text.find("\0")) >= 0:
+        number = first_number + text.count("\n", 0, at)
+        raise FormatError(f"line {number} holds a NUL byte: the file is damaged, or binary")
+    return text.replace("\ufeff", "").replace("\N{MINUS SIGN}", "-")
+
+
+def decode(data: bytes, encoding: str | None, first_number: int = 1) -> str:
+    with open_text(io.BytesIO(data), encoding) as file:
+        return tidy(file.read(), first_number)
 
 
 def content_lines(text: str, first_number: int = 1) -> Lines:
@@ -65,6 +75,8 @@ def to_number(word: str) -> float | None:
     """The value of a word with a decimal point, if it is a number."""
     if _NUMBER.fullmatch(word):
         return float(word)
+    if infinity := _INFINITY.fullmatch(word):
+        return float(infinity[1] + "inf")
     return float("nan") if _NOT_A_NUMBER.fullmatch(word) else None
 
 
@@ -101,6 +113,15 @@ def parse_columns(lines: Lines, columns: Sequence[int], width: int | None = None
     return table
 
 
+def as_declared(values: Floats, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Numbers from text in their declared type, or as they are if that would change them."""
+    if dtype.kind != "f":
+        exact = cast_exactly(values, dtype)
+        return values if exact is None else exact
+    with np.errstate(all="ignore"):
+        return values if outgrows_float32(values.reshape(-1, 1)) else values.astype(dtype)
+
+
 def parse_word(word: str, place: str) -> float:
     """A number between blanks. Programs that print through the locale give it a decimal comma."""
     value = to_number(word.replace(",", "."))
@@ -109,8 +130,12 @@ def parse_word(word: str, place: str) -> float:
     return value
 
 
-def split_header(data: bytes, last_keyword: str) -> tuple[Lines, memoryview, int]:
+def split_header(
+    data: bytes, last_keyword: str, encoding: str | None
+) -> tuple[Lines, memoryview, int]:
     """A header through the line of `last_keyword`, the bytes after it, and their line number."""
+    if b"\0" in data[:4]:  # an editor has saved all of it in UTF-16 or UTF-32
+        data, encoding = decode(data, encoding).encode(errors="surrogateescape"), None
     # A lone CR ends the header only in a file that has no other line ends before it: binary data
     # may well start with the byte of a line feed.
     end_of_line = (
@@ -120,10 +145,5 @@ def split_header(data: bytes, last_keyword: str) -> tuple[Lines, memoryview, int
     end = re.search(pattern, data, re.I)
     if end is None:
         raise FormatError(f"the file is cut, or of another format: no line starts {last_keyword}")
-    text = decode(data[: end.end()])
+    text = decode(data[: end.end()], encoding)
     return content_lines(text), memoryview(data)[end.end() :], text.count("\n") + 1
-
-
-def as_utf8(data: bytes) -> bytes:
-    """A file with a text header, in UTF-8 if an editor has saved all of it in a wider encoding."""
-    return decode(data).encode() if data.startswith(tuple(_MARKS)) or b"\0" in data[:2] else data

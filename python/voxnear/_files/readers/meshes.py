@@ -8,15 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from voxnear._core import FormatError
-from voxnear._files.readers.geometry import (
-    NO_FACES,
-    Floats,
-    Mesh,
-    check_holds,
-    check_nothing_left,
-    stack_axes,
-    triangulate,
-)
+from voxnear._files.checks import check_holds, check_nothing_left
+from voxnear._files.readers.faces import triangulate
+from voxnear._files.readers.geometry import NO_FACES, Floats, Mesh, stack_axes
 from voxnear._files.readers.lines import (
     Lines,
     content_lines,
@@ -25,8 +19,13 @@ from voxnear._files.readers.lines import (
     quote,
     to_count,
 )
+from voxnear._files.readers.request import Request
 
 _STL_HEADER_BYTES = 84
+# A solid's name may hold any word, and ends with its line or at its first facet.
+_STL_STATEMENT = re.compile(
+    r"#.*|(?:end ?)?solid(?:(?!facet\s+normal).)*|vertex(?:\s+(?!vertex|end)\S+){0,3}|end ?loop"
+)
 _STL_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
 
 
@@ -65,13 +64,13 @@ def _join_continued(text: str) -> str:
     )
 
 
-def read_obj(path: Path, with_faces: bool) -> Mesh:
-    lines = content_lines(_join_continued(decode(path.read_bytes())))
+def read_obj(path: Path, request: Request) -> Mesh:
+    lines = content_lines(_join_continued(decode(path.read_bytes(), request.encoding)))
     vertex_lines = _with_keyword(lines, "v")
     if not vertex_lines.texts:
         raise FormatError("the file has no vertices: no line starts with v")
     vertices = parse_columns(vertex_lines, [1, 2, 3])
-    if not with_faces:
+    if not request.faces:
         return Mesh(vertices, NO_FACES)
     faces = _with_keyword(lines, "f")
     sizes, corners = [], []
@@ -83,11 +82,29 @@ def read_obj(path: Path, with_faces: bool) -> Mesh:
         sizes.append(len(polygon))
         corners += polygon
     from_zero = _as_floats(corners) - 1
-    return Mesh(vertices, triangulate(np.array(sizes), from_zero, len(vertices), faces.place))
+    return Mesh(vertices, triangulate(np.array(sizes), from_zero, vertices, faces.place))
 
 
-def read_off(path: Path, with_faces: bool) -> Mesh:
-    lines = content_lines(decode(path.read_bytes()))
+def _unwrap(lines: Lines, vertices: int, faces: int) -> Lines:
+    """The lines with each vertex and face on one. OFF lets them run over several."""
+    joined = Lines([], [])
+    missing = 0
+    for text, number in zip(*lines, strict=True):
+        words = text.split()
+        if missing > 0:
+            joined.texts[-1] += " " + text
+        else:
+            missing = 3 if len(joined.texts) < vertices else 0
+            if vertices <= len(joined.texts) < vertices + faces:
+                missing = 1 + to_count(words[0], f"line {number}")
+            joined.texts.append(text)
+            joined.numbers.append(number)
+        missing -= len(words)
+    return joined
+
+
+def read_off(path: Path, request: Request) -> Mesh:
+    lines = content_lines(decode(path.read_bytes(), request.encoding))
     # ModelNet's files have the counts right after the keyword, with no blank between.
     keyword = re.match(r"(?:ST)?C?N?OFF\s*(.*)", lines.texts[0], re.I) if lines.texts else None
     if keyword is None:
@@ -97,17 +114,19 @@ def read_off(path: Path, with_faces: bool) -> Mesh:
     if len(counts) < 2:
         raise FormatError("OFF is not followed by the numbers of vertices and faces")
     vertex_count, face_count = (to_count(word, lines.place(first - 1)) for word in counts[:2])
-    check_holds(vertex_count + face_count, "vertices and faces", len(lines.texts) - first)
-    end = first + vertex_count + face_count
-    if str(len(lines.texts) - end) not in ("0", *counts[2:3]):  # the edges are seldom listed
+    body, end = lines.part(first), vertex_count + face_count
+    if len(body.texts) > end:
+        body = _unwrap(body, vertex_count, face_count)
+    check_holds(end, "vertices and faces", len(body.texts))
+    if str(len(body.texts) - end) not in ("0", *counts[2:3]):  # the edges are seldom listed
         raise FormatError(
-            f"{lines.place(end)}: the header gives only {vertex_count} vertices and"
+            f"{body.place(end)}: the header gives only {vertex_count} vertices and"
             f" {face_count} faces"
         )
-    vertices = parse_columns(lines.part(first, first + vertex_count), [0, 1, 2])
-    if not with_faces:
+    vertices = parse_columns(body.part(0, vertex_count), [0, 1, 2])
+    if not request.faces:
         return Mesh(vertices, NO_FACES)
-    faces = lines.part(first + vertex_count, end)
+    faces = body.part(vertex_count, end)
     sizes, corners = [], []
     for row, text in enumerate(faces.texts):
         words = text.split()
@@ -117,34 +136,49 @@ def read_off(path: Path, with_faces: bool) -> Mesh:
                 f"{faces.place(row)}: {quote(text)} does not have {sizes[-1]} corners"
             )
         corners += _parse_corners(words[1 : 1 + sizes[-1]], faces, row)  # a colour may follow
-    return Mesh(
-        vertices, triangulate(np.array(sizes), _as_floats(corners), vertex_count, faces.place)
-    )
+    return Mesh(vertices, triangulate(np.array(sizes), _as_floats(corners), vertices, faces.place))
+
+
+def _stl_statements(text: str) -> Lines:
+    """Each vertex and each end of a loop or a solid, on whatever lines they lie."""
+    statements, number, at = Lines([], []), 1, 0
+    for found in _STL_STATEMENT.finditer(text):
+        if found[0].startswith("#"):
+            continue
+        number += text.count("\n", at, found.start())
+        at = found.start()
+        statements.texts.append(" ".join(found[0].replace("end ", "end", 1).split()))
+        statements.numbers.append(number)
+    return statements
 
 
 def _read_text_stl(text: str) -> Mesh:
-    lines = content_lines(text.lower())
-    if not lines.texts[-1].startswith(("endsolid", "end solid")):
-        raise FormatError(f"the file is cut: {lines.place(-1)} is its last, and is not endsolid")
+    lines = _stl_statements(text.lower())
+    if not lines.texts[-1].startswith("endsolid"):
+        last = text.rstrip().count("\n") + 1
+        raise FormatError(f"the file is cut: line {last} is its last, and is not endsolid")
+    is_vertex = np.array([statement.startswith("vertex") for statement in lines.texts])
     vertex_lines = _with_keyword(lines, "vertex")
     ends = _with_keyword(lines, "endloop")
-    sizes = np.diff(np.searchsorted(vertex_lines.numbers, ends.numbers), prepend=0)
+    sizes = np.diff(np.cumsum(is_vertex)[[text == "endloop" for text in lines.texts]], prepend=0)
     if (wrong := np.flatnonzero(sizes != 3)).size:
         raise FormatError(f"{ends.place(wrong[0])}: a facet has {sizes[wrong[0]]} vertices, not 3")
     if len(vertex_lines.texts) != 3 * len(sizes):
         raise FormatError(f"{vertex_lines.place(3 * len(sizes))}: a facet has no endloop")
     vertices = parse_columns(vertex_lines, [1, 2, 3])
+    if len(vertices) == 0 and re.search(r"facet\s+normal", text, re.I):
+        raise FormatError("the file has facets, but no vertices")
     return Mesh(vertices, np.arange(len(vertices), dtype=np.int32).reshape(-1, 3))
 
 
-def read_stl(path: Path, with_faces: bool) -> Mesh:
+def read_stl(path: Path, request: Request) -> Mesh:
     """Three vertices for each facet, as stored. The faces cost nothing, so they always come."""
     data = path.read_bytes()
     held = (len(data) - _STL_HEADER_BYTES) // _STL_FACET.itemsize
     facets = struct.unpack_from("<I", data, 80)[0] if held >= 0 else 0
     if facets != held:  # a binary file may start with "solid" too
         try:
-            text = decode(data)
+            text = decode(data, request.encoding)
         except FormatError:
             text = ""
         if re.match(r"(\s|#.*\n)*solid", text, re.I):

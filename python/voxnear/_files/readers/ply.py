@@ -4,6 +4,8 @@ NumPy reads elements whose rows are all of one length, which is nearly all of th
 plyfile walks binary rows of differing lengths.
 """
 
+import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,19 +16,13 @@ from numpy.typing import NDArray
 
 from voxnear._core import FormatError
 from voxnear._extras import need
-from voxnear._files.readers.geometry import (
-    NO_FACES,
-    Integers,
-    Mesh,
-    check_holds,
-    check_nothing_left,
-    find_axes,
-    stack_axes,
-    triangulate,
-)
+from voxnear._files.checks import check_holds, check_nothing_left
+from voxnear._files.cloud import Cloud
+from voxnear._files.readers.faces import triangulate, unroll_strips
+from voxnear._files.readers.geometry import NO_FACES, Integers, narrow_text, stack_axes
 from voxnear._files.readers.lines import (
     Lines,
-    as_utf8,
+    as_declared,
     content_lines,
     decode,
     parse_columns,
@@ -35,13 +31,15 @@ from voxnear._files.readers.lines import (
     split_header,
     to_count,
 )
+from voxnear._files.readers.request import Request
 
+_CORNER_LISTS = ("vertex_indices", "vertex_index")
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _TYPES = {
     name: code
     for code, names in [
         ("i1", "char int8"),
-        ("u1", "uchar uint8"),
+        ("u1", "uchar uint8 bool"),
         ("i2", "short int16"),
         ("u2", "ushort uint16"),
         ("i4", "int int32"),
@@ -83,17 +81,18 @@ def _parse_header(header: Lines) -> tuple[str, list[_Element]]:
         return np.dtype(_BYTE_ORDERS[encoding] + _TYPES[name])
 
     for index, text in enumerate(header.texts):
+        spelled = text.split()[-1]
         match text.lower().split():
             case ["format", name, _] if name in _BYTE_ORDERS:
                 encoding = name
             case ["element", name, count] if encoding:
                 elements.append(_Element(name, to_count(count, header.place(index))))
-            case ["property", kind, name] if elements and kind in _TYPES:
-                elements[-1].properties.append(_Property(name, dtype(kind), None))
-            case ["property", "list", length, kind, name] if (
+            case ["property", kind, _] if elements and kind in _TYPES:
+                elements[-1].properties.append(_Property(spelled, dtype(kind), None))
+            case ["property", "list", length, kind, _] if (
                 elements and kind in _TYPES and _TYPES.get(length, "f")[0] != "f"
             ):
-                elements[-1].properties.append(_Property(name, dtype(kind), dtype(length)))
+                elements[-1].properties.append(_Property(spelled, dtype(kind), dtype(length)))
             case ["format" | "element" | "property", *_]:
                 raise FormatError(f"{header.place(index)}: {quote(text)} is not valid here")
     return encoding, [element for element in elements if element.properties]
@@ -101,11 +100,14 @@ def _parse_header(header: Lines) -> tuple[str, list[_Element]]:
 
 def _walk_text(lines: Lines, element: _Element) -> list[_Column]:
     """Text rows that hold lists."""
+    # VCGLIB writes other colours after a face's corners than it declares. They are not needed.
+    loose = element.name == "face" and len(element.properties) > 1
+    loose = loose and element.properties[0].name.lower() in _CORNER_LISTS
     values: list[list[float]] = [[] for _ in element.properties]
     lengths: list[list[int]] = [[] for _ in element.properties]
     for row, text in enumerate(lines.texts):
         words, place, at = text.split(), lines.place(row), 0
-        for index, entry in enumerate(element.properties):
+        for index, entry in enumerate(element.properties[: 1 if loose else None]):
             length = 1
             if entry.length_dtype is not None and at < len(words):
                 length = to_count(words[at], place)
@@ -113,10 +115,11 @@ def _walk_text(lines: Lines, element: _Element) -> list[_Column]:
             values[index] += [parse_word(word, place) for word in words[at : at + length]]
             lengths[index].append(length)
             at += length
-        if at != len(words):
+        if at > len(words) or (at < len(words) and not loose):
             raise FormatError(f"{place}: {quote(text)} does not have {at} values")
     return [
-        _Column(np.array(v), np.array(n, np.int64)) for v, n in zip(values, lengths, strict=True)
+        _Column(np.array(v), None if entry.length_dtype is None else np.array(n, np.int64))
+        for entry, v, n in zip(element.properties, values, lengths, strict=True)
     ]
 
 
@@ -176,8 +179,11 @@ def _read_equal_rows(body: memoryview, element: _Element) -> tuple[list[_Column]
 def _read_ragged(path: Path) -> list[list[_Column]]:
     """Every element of a binary file."""
     plyfile = need("plyfile", "reading PLY with polygons of several sizes")
+    header, end, body = path.read_bytes().partition(b"end_header")
+    header = re.sub(rb"(?m)^property bool\b", b"property uchar", header)
+    header = re.sub(rb"[\x80-\xff]", b"?", header)  # plyfile takes only ASCII, even in comments
     try:
-        elements = plyfile.PlyData.read(path, mmap=False).elements
+        elements = plyfile.PlyData.read(io.BytesIO(header + end + body), mmap=False).elements
     except (plyfile.PlyParseError, ValueError) as error:
         raise FormatError(f"the file is cut or corrupt: {error}") from error
 
@@ -207,7 +213,7 @@ def _read_binary(path: Path, body: memoryview, elements: list[_Element]) -> Iter
         _check_nothing_left(body[len(body) - left :], elements)
     for index, element in enumerate(elements):
         if element.count == 0:
-            yield [_Column(np.empty(0), np.empty(0, np.int64)) for _ in element.properties]
+            yield [_Column(np.empty(0, entry.dtype)) for entry in element.properties]
         elif equal := _read_equal_rows(body, element):
             yield equal[0]
             body = body[equal[1] :]
@@ -216,33 +222,51 @@ def _read_binary(path: Path, body: memoryview, elements: list[_Element]) -> Iter
             return
 
 
-def read_ply(path: Path, with_faces: bool) -> Mesh:
-    header, body, body_line = split_header(as_utf8(path.read_bytes()), "end_header")
+def _cloud_of(element: _Element, columns: list[_Column], is_text: bool, request: Request) -> Cloud:
+    entries = element.properties
+    axes = request.find_axes([entry.name for entry in entries])
+    if any(entries[axis].length_dtype is not None for axis in axes):
+        raise FormatError("x, y and z must be numbers, but one is a list")
+    points = stack_axes([columns[axis].values for axis in axes])
+    if is_text:
+        points = narrow_text(points, [entries[axis].dtype for axis in axes])
+    fields = []
+    for index, (entry, (values, lengths)) in enumerate(zip(entries, columns, strict=True)):
+        if index in axes or request.fields == []:
+            continue
+        if lengths is not None and len(lengths) > 0:
+            if lengths.min() != lengths.max():
+                request.note(f"the property {entry.name} is not read: its lists differ in length")
+                continue
+            values = values.reshape(len(lengths), lengths[0])
+        fields.append((entry.name, as_declared(values, entry.dtype) if is_text else values))
+    return Cloud(points, request.pick(fields))
+
+
+def _faces_of(element: _Element, columns: list[_Column], cloud: Cloud) -> Integers:
+    for entry, (corners, sizes) in zip(element.properties, columns, strict=True):
+        if entry.name.lower() in _CORNER_LISTS and sizes is not None:
+            if element.name == "tristrips":
+                return unroll_strips(sizes, corners, cloud.points)
+            return triangulate(sizes, corners, cloud.points, "face {}".format)
+    raise FormatError(f"the element {element.name} has no list named vertex_indices")
+
+
+def read_ply(path: Path, request: Request) -> tuple[Cloud, Integers]:
+    header, body, body_line = split_header(path.read_bytes(), "end_header", request.encoding)
     encoding, elements = _parse_header(header)
     names = [element.name for element in elements]
     if "vertex" not in names:
         raise FormatError("the header has no element named vertex")
-    wanted = {"vertex", "face"}.intersection(names) if with_faces else {"vertex"}
+    vertex = names.index("vertex")
+    kinds = ("face", "tristrips") if request.faces else ()
+    surfaces = [index for index, e in enumerate(elements) if e.name in kinds and e.count > 0]
     if encoding == "ascii":
-        reader = _read_text(content_lines(decode(bytes(body)), body_line), elements)
+        lines = content_lines(decode(bytes(body), "utf-8", body_line), body_line)
+        reader = _read_text(lines, elements)
     else:
         reader = _read_binary(path, body, elements)
-    columns = [next(reader) for _ in range(max(map(names.index, wanted)) + 1)]
-
-    vertex = names.index("vertex")
-    entries = elements[vertex].properties
-    axes = find_axes([entry.name if entry.length_dtype is None else "list" for entry in entries])
-    with np.errstate(all="ignore"):  # text that overflows its type is infinite
-        declared = [np.promote_types(entries[axis].dtype, np.float32) for axis in axes]
-        vertices = stack_axes(
-            [
-                columns[vertex][a].values.astype(t, copy=False)
-                for a, t in zip(axes, declared, strict=True)
-            ]
-        )
-    if "face" not in wanted or elements[face := names.index("face")].count == 0:
-        return Mesh(vertices, NO_FACES)
-    for entry, (corners, sizes) in zip(elements[face].properties, columns[face], strict=True):
-        if entry.name in ("vertex_indices", "vertex_index") and sizes is not None:
-            return Mesh(vertices, triangulate(sizes, corners, len(vertices), "face {}".format))
-    raise FormatError("the element face has no list named vertex_indices")
+    columns = [next(reader) for _ in range(max([vertex, *surfaces]) + 1)]
+    cloud = _cloud_of(elements[vertex], columns[vertex], encoding == "ascii", request)
+    faces = [_faces_of(elements[index], columns[index], cloud) for index in surfaces]
+    return cloud, np.concatenate([NO_FACES, *faces])

@@ -1,0 +1,1 @@
+"""LAS and LAZ, a chunk of rows at a time."""

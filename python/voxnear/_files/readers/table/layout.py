@@ -1,0 +1,195 @@
+"""A table's delimiter, its first row, and which of its columns are x, y and z."""
+
+import re
+from typing import NamedTuple
+
+from voxnear._core import FormatError
+from voxnear._files.readers.lines import Lines, quote
+from voxnear._files.readers.request import Request
+from voxnear._files.readers.table.cells import COMMENT, COUNT, HASHED, WHOLE, is_number, row_cells
+
+_DELIMITERS = (";", "\t", "|", ",", None)  # in order of preference
+_UNIT = re.compile(r"\s*(\(.*?\)|\[.*?\])")
+# pandas heads the columns of a bare array with their numbers, and its index with nothing.
+_NUMBERED_COLUMNS = re.compile(r'\A(?:"")?([,;\t])("?)0\2\1\2(?:1)\2\1\2(?:2)\2(?=\1|$)')
+_NOT_AN_AXIS = re.compile(r"\w*_id|id|idx|index|no|nr|t|(gps_?)?time(stamp)?|frame|label", re.I)
+_PREFIX = r"(p|pt|pos|position|points?|coords?|coordinates?|vertex)\W?_?"
+_SUFFIX = r"\W?_?(pos|position|coord|coordinate|[cm]?m|ft)"
+# Names of each axis, the plainest first. A later one counts only where no earlier one is found.
+_AXIS_NAMES = [
+    ["x", f"{_PREFIX}x|x{_SUFFIX}|points[:_]0", "east(ing)?"],
+    ["y", f"{_PREFIX}y|y{_SUFFIX}|points[:_]1", "north(ing)?"],
+    ["z", f"{_PREFIX}z|z{_SUFFIX}|points[:_]2", "elev(ation)?|height|alt(itude)?"],
+]
+
+
+class Layout(NamedTuple):
+    """Rows have from `least` to `len(names)` cells, or any number more if `open_ended`."""
+
+    delimiter: str | None
+    axes: list[int]
+    names: list[str]
+    least: int
+    open_ended: bool
+    header: str | None
+    first_line: int
+    sample: list[list[str]]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
+
+
+def _choose_delimiter(texts: list[str]) -> str | None:
+    """The one that gives the most lines three numbers. Tabs that only align columns are blanks."""
+    lines = [text for text in texts if not COMMENT.match(text) or HASHED.match(text)][-50:]
+
+    def score(delimiter: str | None) -> tuple[int, int, bool]:
+        counts = [sum(map(is_number, row_cells(line, delimiter))) for line in lines]
+        points = sum(count >= 3 for count in counts)
+        return points, 0 if points else sum(counts), (delimiter or " ") in "".join(lines)
+
+    best = max(_DELIMITERS, key=score)
+    tabbed = [line.strip() for line in texts if "\t" in line.strip()]
+    widths = {len(_UNIT.sub("", line).split()) for line in tabbed}
+    return None if best == "\t" and len(widths) == 1 and "\t\t" in "".join(tabbed) else best
+
+
+def _names(line: str, delimiter: str | None) -> list[str]:
+    comment = COMMENT.match(line)
+    line = line[comment.end() :] if comment else line
+    names = _trimmed(row_cells(line, delimiter))
+    if len(names) < 3 or delimiter is None:  # a header need not be separated as its rows are
+        names = _trimmed(row_cells(re.sub("[,;|]", " ", _UNIT.sub("", line)), None))
+    return names[1:] if comment and names and names[0].endswith(":") else names  # "# fields: x y z"
+
+
+def _find_axes(names: list[str], request: Request) -> list[list[int]]:
+    """For each axis, the columns that bear its name."""
+    given = [name for name in request.columns or () if isinstance(name, str)]
+    bare = [_UNIT.sub("", name).strip("'\"` ") for name in names]
+    found = []
+    for patterns in [[re.escape(_UNIT.sub("", name))] for name in given] or _AXIS_NAMES:
+        matches = ([i for i, n in enumerate(bare) if re.fullmatch(p, n, re.I)] for p in patterns)
+        found.append(next(filter(None, matches), []))
+    return found
+
+
+def _find_start(texts: list[str], delimiter: str | None, request: Request) -> tuple[int, int]:
+    """The indices of the header that names the axes, or -1, and of the first row."""
+
+    def is_row(text: str, under_header: bool) -> bool:
+        cells = row_cells(text, delimiter)
+        numbers = sum(map(is_number, cells))
+        if COMMENT.match(text) or COUNT.fullmatch(text):
+            return under_header and numbers >= 3 and HASHED.match(text) is not None
+        if under_header or (numbers >= 3 and (delimiter or request.columns)):
+            return numbers > 0  # only units may come between
+        return numbers >= 2 and 2 * numbers > sum(map(bool, cells))  # a title may hold a few
+
+    first = next((i for i, text in enumerate(texts) if is_row(text, False)), len(texts))
+    # A line such as "origin 0 0 0" is no row if a header follows it.
+    labelled = first < len(texts) and not is_number(row_cells(texts[first], delimiter)[0])
+    near = enumerate(texts[: first + (20 if labelled else 1)])
+    headers = [i for i, text in near if all(_find_axes(_names(text, delimiter), request))]
+    firm = [index for index in headers if not COMMENT.match(texts[index])]
+    if not firm:
+        return max((index for index in headers if index < first), default=-1), first
+    header = max((index for index in firm if index < first), default=firm[0])
+    below = range(header + 1, len(texts))
+    return header, next((index for index in below if is_row(texts[index], True)), len(texts))
+
+
+def _doubt(sample: list[list[str]], first: int, above: list[str], request: Request) -> str | None:
+    """Why the three columns from `first` on may not be x, y and z."""
+    is_header = len(above) == max(len(_trimmed(row)) for row in sample)
+    x, y, z, fourth = ([row[i] for row in sample if i < len(row)] for i in range(first, first + 4))
+    if not (any(x) and any(y) and any(z)):
+        return "does not have three numbers"
+    if is_header and any(_find_axes(above, request)[:2]):
+        return "is under a header that does not name all of x, y and z"
+    if not any(map(is_number, fourth)):
+        return None
+    if is_header or any(map(_NOT_AN_AXIS.fullmatch, above[:2])):
+        return "is under a header that does not name x, y and z"
+    if all(re.fullmatch(r"\d{9,}([.,]\d+)?", cell) for cell in x):
+        return "starts with a number that may be x or a time"
+    # The x of a raster is whole too, but so is its y, or that stays the same.
+    is_raster = all(map(WHOLE.fullmatch, y)) or len(set(y)) == 1
+    counts = x[:3] in (["0", "1", "2"], ["1", "2", "3"])
+    if all(map(WHOLE.fullmatch, x)) and (
+        not is_raster or (counts and not all(map(WHOLE.fullmatch, y + z + fourth)))
+    ):
+        return "starts with a number that may be x or may number the rows"
+    return None
+
+
+def _unnamed_axes(
+    row: str, sample: list[list[str]], above: list[str], request: Request
+) -> list[int]:
+    """The first three columns that hold numbers, unless that is in doubt."""
+    numeric = sorted({i for cells in sample for i, cell in enumerate(cells) if is_number(cell)})
+    if doubt := _doubt(sample, numeric[0], above, request):
+        example = tuple(numeric[1:4] if len(numeric) > 3 else range(3))
+        raise FormatError(
+            f"{row} {doubt}; give columns= by name or from 0, as in columns={example}"
+        )
+    below = [cell for cells in sample[1:] for cell in cells[:3]]
+    if sample[0][:3] == list("012") and below and not any(map(WHOLE.fullmatch, below)):
+        raise FormatError(
+            f"{row} may be a row or may number the columns; give columns=(0, 1, 2) for a row,"
+            " or columns=('0', '1', '2') for a header"
+        )
+    return list(range(numeric[0], numeric[0] + 3))
+
+
+def find_layout(head: Lines, request: Request) -> Layout:
+    """The layout of a table, from its first lines that hold something."""
+    texts = [_NUMBERED_COLUMNS.sub(r"\1x\1y\1z", text) for text in head.texts[:1]] + head.texts[1:]
+    if texts and re.match(r"\s*ncols\s+[0-9]", texts[0], re.I):
+        raise FormatError(f"{head.place(0)}: this is a raster of heights, not a list of points")
+    delimiter = None if request.delimiter == " " else request.delimiter or _choose_delimiter(texts)
+    header, first = _find_start(texts, delimiter, request)
+    if header < 0 and first == len(texts):
+        raise FormatError("no line holds the three numbers of a point")
+    row = f"{head.place(first)}: {quote(texts[first])}" if first < len(texts) else "the header"
+    others = [t for t in texts[first + 1 :] if not (COMMENT.match(t) or COUNT.fullmatch(t))]
+    sample = [row_cells(text, delimiter) for text in texts[first : first + 1] + others]
+    width = min(max(len(_trimmed(cells)) for cells in sample), len(sample[0])) if sample else 0
+    if not request.delimiter and re.search(r": '(\s*-?\d+,\d+,\s)+\s*-?\d+,\d+\s*'$", row):
+        raise FormatError(f"{row} has commas that may separate values or mark decimals")
+
+    # Without a header that names the axes, the line above the rows may be one that does not.
+    words = [text for text in texts[:first] if re.search(r"[^\W\d]", text)]
+    above = texts[header] if header >= 0 else "".join(words[-1:])
+    names = _names(above, delimiter)
+    found = _find_axes(names, request) if header >= 0 else []
+    open_ended = header >= 0 and "[]" in above  # as COLMAP's tracks make its rows
+    is_named = header >= 0 and (not COMMENT.match(above) or len(names) == width or open_ended)
+    is_named |= header >= 0 and not sample
+    if not is_named and (":" in above or any(map(is_number, names))):
+        names = []
+    if request.columns and isinstance(request.columns[0], int):
+        axes = list(request.columns)
+        open_ended |= not is_named and len({len(cells) for cells in sample}) > 1
+    elif is_named and all(len(columns) == 1 for columns in found):
+        axes = [columns[0] for columns in found]
+    elif is_named or request.columns or found != sorted(found):
+        raise FormatError(
+            f"{row} is under no header that fits it and names each of"
+            f" {', '.join(request.columns or 'xyz')} once; give their positions from 0 as columns="
+        )
+    else:
+        axes = _unnamed_axes(row, sample, names, request)
+
+    if open_ended:
+        names = names[:-1] if is_named else [""] * min(map(len, sample))
+    elif not is_named and len(names) != width:
+        names = [""] * width
+    if max(axes) >= len(names):
+        raise FormatError(f"{row} has {len(names)} columns, so none is at position {max(axes)}")
+    # Writers leave out the empty cells at the end of a row, which shifts nothing under a header.
+    least = max(axes) + 1 if is_named and delimiter else len(names)
+    first_line = head.numbers[first] if sample else head.numbers[-1] + 1
+    title = head.texts[header] if header >= 0 else None
+    return Layout(delimiter, axes, names, least, open_ended, title, first_line, sample)
