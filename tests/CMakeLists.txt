@@ -50,6 +50,15 @@ if(VOXNEAR_HAS_CUDA)
   add_executable(test_cuda cuda/stream_test.cu)
   target_link_libraries(test_cuda PRIVATE test_support)
   voxnear_add_test(test_cuda)
+
+  # A program's own functions take the place of the shared runtime's.
+  set(backend ${PROJECT_SOURCE_DIR}/src/backend/cuda)
+  add_executable(test_cuda_machines cuda/machines_test.cpp ${backend}/backend.cu
+                 ${backend}/current_device.cu ${backend}/memory.cu)
+  target_link_libraries(test_cuda_machines PRIVATE test_support)
+  target_include_directories(test_cuda_machines SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  set_target_properties(test_cuda_machines PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+  voxnear_add_test(test_cuda_machines)
 endif()
 if(VOXNEAR_SYCL_ROOT)
   voxnear_add_sycl(build_test_sycl ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/test_sycl

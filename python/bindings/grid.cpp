@@ -1,6 +1,7 @@
 #include <nanobind/stl/array.h>
 
 #include "binding.h"
+#include "interrupt.h"
 #include "voxnear/grid_batch.h"
 
 namespace nanobind::detail {
@@ -86,8 +87,8 @@ std::tuple<GridBatch, std::optional<AnyArray>> from_mesh(
 }
 
 void bind_construction(nb::class_<GridBatch>& grid) {
-  grid.def_static("from_points", from_rows<GridBatch::from_points>, WithoutGil())
-      .def_static("from_coords", from_rows<GridBatch::from_coords>, WithoutGil())
+  grid.def_static("from_points", from_rows<GridBatch::from_points>, Interruptible())
+      .def_static("from_coords", from_rows<GridBatch::from_coords>, Interruptible())
       .def_static(
           "from_leaves",
           [](const AnyView& origins, const AnyView& masks, const RowSplits& splits,
@@ -96,29 +97,29 @@ void bind_construction(nb::class_<GridBatch>& grid) {
             return GridBatch::from_leaves(origins, masks, splits, {voxel_size, origin, device},
                                           stream);
           },
-          WithoutGil())
+          Interruptible())
       .def_static(
           "from_dense",
           [](const AnyView& mask, const PerMember& voxel_size, const PerMember& origin,
              Device device, const Stream& stream) {
             return GridBatch::from_dense(mask, {voxel_size, origin, device}, stream);
           },
-          WithoutGil())
-      .def_static("from_mesh", from_mesh, WithoutGil())
-      .def_static("from_nanovdb", GridBatch::from_nanovdb, WithoutGil())
+          Interruptible())
+      .def_static("from_mesh", from_mesh, Interruptible())
+      .def_static("from_nanovdb", GridBatch::from_nanovdb, Interruptible())
       .def_static(
           "concat",
           [](const std::vector<GridBatch>& grids, const Stream& stream) {
             return GridBatch::concat(grids, stream);
           },
-          WithoutGil())
-      .def("slice", &GridBatch::slice, WithoutGil())
+          Interruptible())
+      .def("slice", &GridBatch::slice, Interruptible())
       .def(
           "select",
           [](const GridBatch& self, const std::vector<std::int64_t>& members,
              const Stream& stream) { return self.select(members, stream); },
-          WithoutGil())
-      .def("to", &GridBatch::to, WithoutGil());
+          Interruptible())
+      .def("to", &GridBatch::to, Interruptible());
 }
 
 void bind_members(nb::class_<GridBatch>& grid) {
@@ -148,45 +149,45 @@ void bind_members(nb::class_<GridBatch>& grid) {
 }
 
 void bind_topology(nb::class_<GridBatch>& grid) {
-  grid.def("refine", scale<&GridBatch::refine>, WithoutGil())
-      .def("coarsen", scale<&GridBatch::coarsen>, WithoutGil())
-      .def("conv_grid", convolve<&GridBatch::conv_grid>, WithoutGil())
-      .def("conv_transpose_grid", convolve<&GridBatch::conv_transpose_grid>, WithoutGil())
-      .def("dilate", &GridBatch::dilate, WithoutGil())
-      .def("erode", &GridBatch::erode, WithoutGil())
-      .def("prune", &GridBatch::prune, WithoutGil())
-      .def("merge", &GridBatch::merge, WithoutGil())
-      .def("intersect", &GridBatch::intersect, WithoutGil())
-      .def("subtract", &GridBatch::subtract, WithoutGil());
+  grid.def("refine", scale<&GridBatch::refine>, Interruptible())
+      .def("coarsen", scale<&GridBatch::coarsen>, Interruptible())
+      .def("conv_grid", convolve<&GridBatch::conv_grid>, Interruptible())
+      .def("conv_transpose_grid", convolve<&GridBatch::conv_transpose_grid>, Interruptible())
+      .def("dilate", &GridBatch::dilate, Interruptible())
+      .def("erode", &GridBatch::erode, Interruptible())
+      .def("prune", &GridBatch::prune, Interruptible())
+      .def("merge", &GridBatch::merge, Interruptible())
+      .def("intersect", &GridBatch::intersect, Interruptible())
+      .def("subtract", &GridBatch::subtract, Interruptible());
 }
 
 void bind_arrays(nb::class_<GridBatch>& grid) {
-  grid.def("coords", &GridBatch::coords, WithoutGil())
-      .def("to_nanovdb", &GridBatch::to_nanovdb, WithoutGil())
+  grid.def("coords", &GridBatch::coords, Interruptible())
+      .def("to_nanovdb", &GridBatch::to_nanovdb, Interruptible())
       .def("lookup", find<&GridBatch::lookup>, nb::arg("ijk"), nb::arg("row_splits").none(),
-           nb::arg("stream"), nb::kw_only(), nb::arg("wide"), nb::arg("check"), WithoutGil())
+           nb::arg("stream"), nb::kw_only(), nb::arg("wide"), nb::arg("check"), Interruptible())
       .def("lookup_points", find<&GridBatch::lookup_points>, nb::arg("points"),
            nb::arg("row_splits").none(), nb::arg("stream"), nb::kw_only(), nb::arg("wide"),
-           nb::arg("check"), WithoutGil())
+           nb::arg("check"), Interruptible())
       .def(
           "centers",
           [](const GridBatch& self, const std::string& dtype, const Stream& stream) {
             return self.centers(parse_dtype(dtype), stream);
           },
-          WithoutGil())
+          Interruptible())
       .def(
           "leaves",
           [](const GridBatch& self, const Stream& stream) {
             const Leaves leaves = self.leaves(stream);
             return std::vector<AnyArray>{leaves.origins, leaves.masks, leaves.row_splits};
           },
-          WithoutGil())
+          Interruptible())
       .def(
           "rows_in",
           [](const GridBatch& self, const GridBatch& other, bool wide, const Stream& stream) {
             return self.rows_in(other, row_options(wide), stream);
           },
-          WithoutGil())
+          Interruptible())
       .def(
           "kernel_map",
           [](const GridBatch& self, const GridBatch& coarse, const Triple& size,
@@ -199,7 +200,7 @@ void bind_arrays(nb::class_<GridBatch>& grid) {
                                                         row_options(wide), stream);
             return std::vector<AnyArray>{found.pairs, found.tap_splits};
           },
-          WithoutGil());
+          Interruptible());
 }
 
 void bind(nb::module_& module) {

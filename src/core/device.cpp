@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "core/backend.h"
+#include "core/loader.h"
 #include "core/text.h"
 #include "voxnear/error.h"
 
@@ -23,6 +24,7 @@ Device Device::parse(std::string_view name) {
   if (!valid) {
     throw ValueError(text("device must be 'cpu', 'cuda:N' or 'sycl:N', but is '", name, "'"));
   }
+  if (name == "cuda") return cuda(detail::current_cuda_device());
   return kind == "cuda" ? cuda(index) : sycl(index);
 }
 

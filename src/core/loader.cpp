@@ -1,5 +1,7 @@
 // Finds and opens the back ends' shared libraries, which lie beside libvoxnear.
 
+#include "core/loader.h"
+
 #include <dlfcn.h>
 
 #include <array>
@@ -29,6 +31,7 @@ constexpr Plugin kSycl{
 struct Slot {
   std::once_flag once;
   Backend* backend = nullptr;
+  decltype(&voxnear_current_device) current_device = nullptr;
   std::string failure;
 };
 
@@ -42,7 +45,7 @@ std::filesystem::path library_folder() {
 // Resolved at start-up: the loader may have been given a path relative to the working directory.
 const std::filesystem::path kLibraryFolder = library_folder();
 
-Backend* open(const Plugin& plugin) {
+void open(const Plugin& plugin, Slot& slot) {
   const std::filesystem::path path = kLibraryFolder / plugin.file;
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored)) {
@@ -56,7 +59,9 @@ Backend* open(const Plugin& plugin) {
     throw DeviceError(text("the ", plugin.label, " back end did not load (", dlerror(), "); ",
                            plugin.how_to_load));
   }
-  return reinterpret_cast<decltype(&voxnear_open_backend)>(entry)();
+  slot.backend = reinterpret_cast<decltype(&voxnear_open_backend)>(entry)();
+  slot.current_device =
+      reinterpret_cast<decltype(slot.current_device)>(dlsym(library, "voxnear_current_device"));
 }
 
 const Slot& load(DeviceKind kind) {
@@ -65,7 +70,7 @@ const Slot& load(DeviceKind kind) {
   Slot& slot = slots[is_cuda ? 0 : 1];
   std::call_once(slot.once, [&] {
     try {
-      slot.backend = open(is_cuda ? kCuda : kSycl);
+      open(is_cuda ? kCuda : kSycl, slot);
     } catch (const DeviceError& error) {
       slot.failure = error.what();
     }
@@ -74,6 +79,11 @@ const Slot& load(DeviceKind kind) {
 }
 
 }  // namespace
+
+int current_cuda_device() {
+  const Slot& slot = load(DeviceKind::cuda);
+  return slot.current_device != nullptr ? slot.current_device() : 0;
+}
 
 Backend& backend_for(Device device) {
   Backend* backend = &cpu_backend();
@@ -98,7 +108,13 @@ std::vector<Device> devices() {
   for (const DeviceKind kind : {DeviceKind::cuda, DeviceKind::sycl}) {
     const detail::Backend* backend = detail::load(kind).backend;
     const int count = backend != nullptr ? backend->device_count() : 0;
-    for (int index = 0; index < count; ++index) found.push_back({kind, index});
+    for (int index = 0; index < count; ++index) {
+      try {
+        static_cast<void>(backend->describe(index));
+        found.push_back({kind, index});
+      } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): `describe` says why not.
+      }
+    }
   }
   return found;
 }

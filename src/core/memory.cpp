@@ -54,6 +54,7 @@ void set_memory_resource(Device device, std::shared_ptr<MemoryResource> resource
 
 void release_memory(Device device) {
   const Stream stream = Stream::of(device);
+  const detail::DeviceScope scope(*stream.impl());
   stream.impl()->pool().release();
   stream.impl()->staging().release();
 }

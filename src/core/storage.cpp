@@ -49,6 +49,7 @@ Storage::~Storage() {
 
 Stream Storage::usable_stream() const {
   StreamImpl& home = *home_.impl();
+  if (home.device().is_cpu()) return home_;  // without the lock, which a forked child may inherit
   const std::scoped_lock lock(mutex_);
   const bool may_be_gone = write_ && !home.durable();
   // Memory from before a capture must not be freed into the graph.
@@ -56,6 +57,7 @@ Stream Storage::usable_stream() const {
 }
 
 void Storage::before_read(const Stream& stream) {
+  if (home_.device().is_cpu()) return;
   if (stream.device() == home_.device() && &stream.impl()->pool() != &home_.impl()->pool()) {
     throw ValueError("stream is in another SYCL context than the one that holds the data");
   }

@@ -7,6 +7,7 @@
 #include <shared_mutex>
 
 #include "core/checks.h"
+#include "core/fork_aware_mutex.h"
 #include "core/phase.h"
 #include "core/text.h"
 #include "hash/table.h"
@@ -21,7 +22,7 @@ struct HashTable::State {
   std::vector<ValueSpec> specs;
   Table table;
   /// Python releases the GIL, so a change that races with another call must not corrupt memory.
-  mutable std::shared_mutex mutex;
+  mutable ForkAwareMutex mutex;
 };
 
 namespace {

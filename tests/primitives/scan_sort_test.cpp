@@ -57,7 +57,7 @@ TEST_P(Primitives, ScanWritesTheTotalAndPasses32Bits) {
 }
 
 TEST_P(Primitives, SortIsStableAndLooksOnlyAtItsBits) {
-  for (const int count : {0, 1, 2, 40, 1000, 150'000}) {
+  for (const int count : {0, 1, 2, 41, 1000, 8192, 8193, 150'000}) {
     expect_stable_sort<std::uint32_t>(count, ~0U, 0, 32);
     expect_stable_sort<std::uint32_t>(count, ~0U, 3, 14);
     expect_stable_sort<std::uint32_t>(count, ~0U, 0, 0);

@@ -57,6 +57,7 @@ REFUSALS = {
     "GridBatch.from_mesh(points, huge('i4', 2**31, 3))": "ValueError: faces has 2147483648 rows",
     "GridBatch.from_mesh(points, [[0, 1, 2]], band=8193)": "ValueError: band must be",
     "GridBatch.from_mesh(points, [[0, 1, 2]], voxel_size=1e-8)": "MemoryError",
+    "GridBatch.from_mesh(points, [[0, 1, 2]], voxel_size=2e-5)": "MemoryError",
     "HashSet(capacity=2**30 + 1)": "ValueError: capacity must be",
     "HashSet(capacity=2**30)": "MemoryError",
     "HashSet(key_dim=7)": "ValueError: key_dim",

@@ -1,5 +1,6 @@
 """Devices, streams and threads."""
 
+import sys
 from functools import cache
 from typing import Any
 
@@ -17,13 +18,22 @@ def _parse(name: str) -> _core.Device:
     return _core.Device.parse(name.replace("xpu", "sycl", 1) if name.startswith("xpu") else name)
 
 
+def _current(kind: str) -> _core.Device:
+    """The caller's current device. PyTorch may not have told the driver its own yet."""
+    module = getattr(sys.modules.get("torch"), kind, None)
+    if module is not None and module.is_initialized():
+        return _parse(f"{kind}:{module.current_device()}")
+    return _core.Device.parse("cuda" if kind == "cuda" else "sycl")
+
+
 def to_device(device: Any) -> _core.Device:
-    """A device from its name or a `torch.device`."""
+    """A device from its name or a `torch.device`. "cuda" is the caller's current one."""
     if isinstance(device, _core.Device):
         return device
     if not isinstance(device, str) and not hasattr(device, "type"):
         raise TypeError(f"device must be a name such as 'cpu' or 'cuda:0', but is {device!r}")
-    return _parse(str(device))
+    name = str(device)
+    return _current(name) if name in ("cuda", "xpu") else _parse(name)
 
 
 def devices() -> list[str]:
@@ -37,7 +47,7 @@ def describe(device: str) -> str:
 
 
 def set_num_threads(n: int) -> None:
-    """Bounds the threads of each CPU call. 0 restores the default, one for each core."""
+    """Bounds the threads of each CPU call. 0 restores the default, one for each usable core."""
     _core.set_num_threads(integer(n, "n", bits=32))
 
 

@@ -2,6 +2,7 @@
 
 #include "core/backend.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -49,7 +50,12 @@ class HostMemory final : public KeptResource {
     bytes < kSmallestPooled ? free_aligned(data) : pool_.deallocate(data, bytes, stream);
   }
 
-  void release() override { pool_.release(); }
+  void release() override {
+    pool_.release();
+#ifdef __GLIBC__
+    malloc_trim(0);  // by itself, glibc returns only the top of its heap
+#endif
+  }
 
  private:
   Pool pool_{allocate_aligned, free_aligned, Pool::FirstUser::host};

@@ -1,6 +1,7 @@
 #include "backend/cpu/threads.h"
 
 #include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
@@ -9,8 +10,11 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <climits>
 #include <list>
+#include <vector>
 
+#include "backend/cpu/quota.h"
 #include "core/float_mode.h"
 #include "core/fork_safe_mutex.h"
 #include "core/interrupt.h"
@@ -26,12 +30,44 @@ namespace {
 
 std::atomic<int> thread_limit{0};
 
+// Not a function's static, whose guard a forked child could inherit while it is held.
+std::atomic<int> known_cores{0};
+
+int cores() {
+  if (known_cores == 0) {
+    known_cores = std::min(tbb::info::default_concurrency(), detail::cpu_quota().value_or(INT_MAX));
+  }
+  return known_cores;
+}
+
 // A forked child has none of oneTBB's workers, but may have inherited their locks. So once they
 // exist, a child does all its work on the calling thread.
 std::atomic<bool> workers_started{false};
 std::atomic<bool> workers_lost{false};
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { workers_lost = workers_started.load(); });
+
+/// oneTBB hangs or ends the process if a worker cannot start. So threads like its own are tried
+/// first, once for each larger number, with one more to leave room for its heap.
+bool has_room_for(int threads) {
+  static constinit std::atomic<int> most_started{1};
+  if (threads <= most_started) return true;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(
+      &attributes, tbb::global_control::active_value(tbb::global_control::thread_stack_size));
+  std::vector<pthread_t> trial(threads);
+  const auto nothing = [](void* /*argument*/) -> void* { return nullptr; };
+  int started = 0;
+  while (started < threads && pthread_create(&trial[started], &attributes, nothing, nullptr) == 0) {
+    ++started;
+  }
+  for (int i = 0; i < started; ++i)
+    pthread_join(trial[i], nullptr);  // each kept its stack till now
+  pthread_attr_destroy(&attributes);
+  if (started == threads) most_started = threads;
+  return started == threads;
+}
 
 // Arenas of our own, so that the limit binds this library alone. Each loop borrows one: in a shared
 // one, a long search would hold every slot while another thread's short one waited outside.
@@ -135,9 +171,8 @@ void set_num_threads(int count) {
 
 int get_num_threads() {
   if (workers_lost) return 1;
-  static const int cores = tbb::info::default_concurrency();
   const int limit = thread_limit;
-  return limit == 0 ? cores : std::min(limit, cores);
+  return limit == 0 ? cores() : std::min(limit, cores());
 }
 
 void detail::run_ranges(std::int64_t count, std::int64_t grain, RangeBody body,
@@ -145,7 +180,13 @@ void detail::run_ranges(std::int64_t count, std::int64_t grain, RangeBody body,
   const int threads = get_num_threads();
   const bool interruptible = InterruptScope::active();
   InterruptibleLoop loop(count, grain, threads);
-  if (threads == 1) {
+  const bool alone = threads == 1 || !has_room_for(threads);
+  // A loop that must not stop half way goes on by itself.
+  if (alone && threads > 1 && interruptible) {
+    throw MemoryError(text("there is no room to start ", threads, " threads; raise the limit on ",
+                           "memory or on processes, or call set_num_threads(1)"));
+  }
+  if (alone) {
     interruptible ? loop.work(body, closure) : body(closure, 0, count);
     return;
   }

@@ -1,9 +1,11 @@
 // CUDA's devices, streams and events.
 
+#include <algorithm>
 #include <deque>
 #include <mutex>
-#include <optional>
+#include <vector>
 
+#include "backend/cuda/current_device.h"
 #include "backend/cuda/memory.h"
 #include "backend/cuda/status.h"
 #include "core/backend.h"
@@ -11,23 +13,58 @@
 namespace voxnear::detail {
 namespace {
 
+/// A device's events that are not in use. Making and destroying one costs as much as recording it.
+class SpareEvents {
+ public:
+  cudaEvent_t take() {
+    cudaEvent_t event = nullptr;
+    if (const std::scoped_lock lock(mutex_); !events_.empty()) {
+      event = events_.back();
+      events_.pop_back();
+      return event;
+    }
+    check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
+    return event;
+  }
+
+  /// A stream that waits for the event keeps waiting for the same work, whatever is recorded later.
+  void give_back(cudaEvent_t event) {
+    const std::scoped_lock lock(mutex_);
+    events_.push_back(event);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<cudaEvent_t> events_;
+};
+
+/// What all streams of a device share. It is set up at first use, which creates the CUDA context.
+struct DeviceState {
+  std::once_flag once;
+  std::unique_ptr<KeptResource> memory;
+  SpareEvents events;
+  Stream default_stream;
+  Stream service_stream;
+};
+
 class CudaEvent final : public EventImpl {
  public:
-  explicit CudaEvent(cudaStream_t stream) {
-    check_cuda(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "cudaEventCreate");
+  CudaEvent(int index, SpareEvents& spares, cudaStream_t stream)
+      : index_(index), spares_(spares), event_(spares.take()) {
     const cudaError_t status = cudaEventRecord(event_, stream);
-    if (status != cudaSuccess) cudaEventDestroy(event_);
+    if (status != cudaSuccess) spares_.give_back(event_);
     check_cuda(status, "cudaEventRecord");
   }
   CudaEvent(const CudaEvent&) = delete;
   CudaEvent& operator=(const CudaEvent&) = delete;
-  ~CudaEvent() override { cudaEventDestroy(event_); }
+  ~CudaEvent() override { spares_.give_back(event_); }
 
   [[nodiscard]] DeviceKind kind() const override { return DeviceKind::cuda; }
   void* native_handle() override { return event_; }
 
   [[nodiscard]] bool done() const override {
-    const OutsideCapture scope;
+    const CurrentDevice scope(index_);
+    const OutsideCapture outside;
     const cudaError_t status = cudaEventQuery(event_);
     if (status == cudaErrorNotReady) return false;
     check_cuda(status, "cudaEventQuery");
@@ -35,27 +72,22 @@ class CudaEvent final : public EventImpl {
   }
 
   void synchronize() const override {
-    const OutsideCapture scope;
+    const CurrentDevice scope(index_);
+    const OutsideCapture outside;
     check_cuda(cudaEventSynchronize(event_), "cudaEventSynchronize");
   }
 
  private:
-  cudaEvent_t event_ = nullptr;
-};
-
-/// What all streams of a device share. It is set up at first use, which creates the CUDA context.
-struct DeviceState {
-  std::once_flag once;
-  std::optional<CudaMemory> memory;
-  Stream default_stream;
-  Stream service_stream;
+  int index_;
+  SpareEvents& spares_;
+  cudaEvent_t event_;
 };
 
 class CudaStream final : public StreamImpl {
  public:
   CudaStream(int index, DeviceState& state, cudaStream_t handle, std::shared_ptr<const void> owner)
       : index_(index), state_(state), handle_(handle), owner_(std::move(owner)) {
-    const OnDevice scope(index_);
+    const CurrentDevice scope(index_);
     unsigned long long number = 0;
     if (handle_ != cudaStreamPerThread && !is_capturing()) {
       check_cuda(cudaStreamGetId(handle_, &number), "cudaStreamGetId");
@@ -74,8 +106,8 @@ class CudaStream final : public StreamImpl {
   [[nodiscard]] bool per_thread() const override { return handle_ == cudaStreamPerThread; }
   [[nodiscard]] bool durable() const override { return owner_ || is_legacy(); }
   [[nodiscard]] bool capturing() const override { return is_capturing(); }
-  int enter() override { return OnDevice::enter(index_); }
-  void leave(int previous) noexcept override { OnDevice::leave(index_, previous); }
+  int enter() override { return CurrentDevice::enter(index_); }
+  void leave(int previous) noexcept override { CurrentDevice::leave(index_, previous); }
   Stream service_stream() override { return state_.service_stream; }
   KeptResource& pool() override { return *state_.memory; }
   KeptResource& staging() override { return pinned_memory(); }
@@ -102,12 +134,13 @@ class CudaStream final : public StreamImpl {
   // An event inside a graph means nothing outside it. Objects must outlive the graphs that use
   // them.
   Event record() override {
-    const OnDevice scope(index_);
-    return is_capturing() ? Event() : Event(std::make_shared<CudaEvent>(handle_));
+    const CurrentDevice scope(index_);
+    return is_capturing() ? Event()
+                          : Event(std::make_shared<CudaEvent>(index_, state_.events, handle_));
   }
 
   void wait(void* native_event) override {
-    const OnDevice scope(index_);
+    const CurrentDevice scope(index_);
     auto* event = static_cast<cudaEvent_t>(native_event);
     if (is_capturing()) {  // a graph cannot depend on earlier work, so that is finished now
       const OutsideCapture outside;
@@ -118,7 +151,7 @@ class CudaStream final : public StreamImpl {
   }
 
   void synchronize() override {
-    const OnDevice scope(index_);
+    const CurrentDevice scope(index_);
     const OutsideCapture outside;
     check_cuda(cudaStreamSynchronize(handle_), "cudaStreamSynchronize");
   }
@@ -128,6 +161,7 @@ class CudaStream final : public StreamImpl {
 
   [[nodiscard]] bool is_capturing() const {
     if (is_legacy()) return false;
+    const CurrentDevice scope(index_);
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     check_cuda(cudaStreamIsCapturing(handle_, &status), "cudaStreamIsCapturing");
     return status != cudaStreamCaptureStatusNone;
@@ -154,6 +188,30 @@ int count_devices() {
   return count;
 }
 
+std::string name_of_gpu(int index) {
+  cudaDeviceProp properties{};
+  check_cuda(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
+  return properties.name;
+}
+
+/// Refuses a GPU that is older than all the code in this library. The driver can compile for a
+/// newer one.
+void check_architecture(int index) {
+  constexpr int kOldestBuilt = std::min({__CUDA_ARCH_LIST__}) / 10;
+  constexpr int kOldestSupported = 75;
+  int major = 0;
+  int minor = 0;
+  check_cuda(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index), "a query");
+  check_cuda(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, index), "a query");
+  const int own = 10 * major + minor;
+  if (own >= kOldestBuilt) return;
+  throw DeviceError(text(
+      Device::cuda(index), " is not usable: the ", name_of_gpu(index), " is sm_", own, ", and ",
+      own < kOldestSupported ? text("voxnear needs sm_", kOldestSupported, " or later")
+                             : text("this voxnear was built for sm_", kOldestBuilt,
+                                    " and later; build it with CUDAARCHS=", own)));
+}
+
 class CudaBackend final : public Backend {
  public:
   CudaBackend() : states_(count_devices()) {}
@@ -161,9 +219,8 @@ class CudaBackend final : public Backend {
   [[nodiscard]] int device_count() const override { return static_cast<int>(states_.size()); }
 
   [[nodiscard]] std::string describe(int index) const override {
-    cudaDeviceProp properties{};
-    check_cuda(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
-    return properties.name;
+    check_architecture(index);
+    return name_of_gpu(index);
   }
 
   Stream default_stream(int index) override { return state(index).default_stream; }
@@ -180,19 +237,26 @@ class CudaBackend final : public Backend {
 
  private:
   static Stream new_stream(int index, DeviceState& state) {
-    const OnDevice scope(index);
+    const CurrentDevice scope(index);
     cudaStream_t handle = nullptr;
     check_cuda(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "cudaStreamCreate");
-    const std::shared_ptr<CUstream_st> owner(handle, cudaStreamDestroy);
+    const std::shared_ptr<CUstream_st> owner(handle, [index](cudaStream_t stream) {
+      try {
+        const CurrentDevice again(index);
+        cudaStreamDestroy(stream);
+      } catch (const Error&) {  // the device is lost, or the process is ending
+      }
+    });
     return Stream(std::make_shared<CudaStream>(index, state, handle, owner));
   }
 
   DeviceState& state(int index) {
     DeviceState& state = states_[index];
     std::call_once(state.once, [&] {
-      const OnDevice scope(index);
+      check_architecture(index);
+      const CurrentDevice scope(index);
       const OutsideCapture outside;
-      state.memory.emplace(index);
+      state.memory = device_memory(index);
       state.default_stream = Stream(std::make_shared<CudaStream>(index, state, nullptr, nullptr));
       state.service_stream = new_stream(index, state);
     });

@@ -36,40 +36,93 @@ __global__ void copy_words(unsigned* destination, const unsigned* source, unsign
   if (i < words) destination[i] = source[i];
 }
 
-}  // namespace
-
-CudaMemory::CudaMemory(int device_index) {
-  cudaMemPoolProps properties{};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location = {cudaMemLocationTypeDevice, device_index};
-  check_cuda(cudaMemPoolCreate(&pool_, &properties), "cudaMemPoolCreate");
-  std::uint64_t keep_all = UINT64_MAX;
-  check_cuda(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep_all),
-             "cudaMemPoolSetAttribute");
+cudaStream_t handle_of(const Stream& stream) {
+  return static_cast<cudaStream_t>(stream.native_handle());
 }
 
-void* CudaMemory::allocate(std::size_t bytes, const Stream& stream) {
-  const OutsideCapture scope;
-  void* data = nullptr;
-  const cudaError_t status = cudaMallocFromPoolAsync(
-      &data, bytes, pool_, static_cast<cudaStream_t>(stream.native_handle()));
+/// `data`, or null if the allocation that ended with `status` found no room.
+void* if_allocated(cudaError_t status, void* data, const char* what) {
   if (status == cudaErrorMemoryAllocation) {
     static_cast<void>(cudaGetLastError());
     return nullptr;
   }
-  check_cuda(status, "cudaMallocFromPoolAsync");
+  check_cuda(status, what);
   return data;
 }
 
-void CudaMemory::deallocate(void* data, std::size_t /*bytes*/, const Stream& stream) noexcept {
-  const OutsideCapture scope;
-  // It fails only if the device is lost or the process is ending.
-  if (cudaFreeAsync(data, static_cast<cudaStream_t>(stream.native_handle())) != cudaSuccess) {
-    static_cast<void>(cudaGetLastError());
+class DriverPool final : public KeptResource {
+ public:
+  explicit DriverPool(int device_index) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, device_index};
+    check_cuda(cudaMemPoolCreate(&pool_, &properties), "cudaMemPoolCreate");
+    std::uint64_t keep_all = UINT64_MAX;
+    check_cuda(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep_all),
+               "cudaMemPoolSetAttribute");
   }
-}
 
-void CudaMemory::release() { check_cuda(cudaMemPoolTrimTo(pool_, 0), "cudaMemPoolTrimTo"); }
+  void* allocate(std::size_t bytes, const Stream& stream) override {
+    const OutsideCapture scope;
+    void* data = nullptr;
+    const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool_, handle_of(stream));
+    return if_allocated(status, data, "cudaMallocFromPoolAsync");
+  }
+
+  void deallocate(void* data, std::size_t /*bytes*/, const Stream& stream) noexcept override {
+    const OutsideCapture scope;
+    // It fails only if the device is lost or the process is ending.
+    if (cudaFreeAsync(data, handle_of(stream)) != cudaSuccess) {
+      static_cast<void>(cudaGetLastError());
+    }
+  }
+
+  void release() override { check_cuda(cudaMemPoolTrimTo(pool_, 0), "cudaMemPoolTrimTo"); }
+
+ private:
+  cudaMemPool_t pool_ = nullptr;
+};
+
+class OwnPool final : public KeptResource {
+ public:
+  // A graph would use its blocks at every replay, long after the pool had handed them on.
+  void* allocate(std::size_t bytes, const Stream& stream) override {
+    if (!stream.impl()->capturing()) return pool_.allocate(bytes, stream);
+    throw DeviceError(text(stream.device(), " has no memory pools, so a call can be captured in a ",
+                           "graph only with PyTorch's allocator or a memory resource of your own"));
+  }
+
+  void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override {
+    pool_.deallocate(data, bytes, stream);
+  }
+
+  void release() override { pool_.release(); }
+
+ private:
+  static void* acquire(std::size_t bytes) {
+    const OutsideCapture scope;
+    void* data = nullptr;
+    const cudaError_t status = cudaMalloc(&data, bytes);
+    return if_allocated(status, data, "cudaMalloc");
+  }
+
+  static void give_back(void* data) {
+    const OutsideCapture scope;
+    cudaFree(data);
+  }
+
+  Pool pool_{acquire, give_back, Pool::FirstUser::stream};
+};
+
+}  // namespace
+
+std::unique_ptr<KeptResource> device_memory(int device_index) {
+  int has_pools = 0;
+  check_cuda(cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported, device_index),
+             "a query");
+  if (has_pools != 0) return std::make_unique<DriverPool>(device_index);
+  return std::make_unique<OwnPool>();
+}
 
 Pool& pinned_memory() {
   const auto acquire = [](std::size_t bytes) -> void* {

@@ -7,19 +7,10 @@
 
 namespace voxnear::detail {
 
-/// One device's memory, from a CUDA pool of our own that never shrinks by itself. It orders reuse
-/// across streams, and turns into graph nodes during a capture.
-class CudaMemory final : public KeptResource {
- public:
-  explicit CudaMemory(int device_index);
-
-  void* allocate(std::size_t bytes, const Stream& stream) override;
-  void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override;
-  void release() override;
-
- private:
-  cudaMemPool_t pool_ = nullptr;
-};
+/// The built-in memory of a device, which must be current. It is a CUDA pool of our own that never
+/// shrinks by itself, orders reuse across streams, and turns into graph nodes during a capture.
+/// Many virtual GPUs have no such pools. There it is a `Pool`, which cannot serve a capture.
+std::unique_ptr<KeptResource> device_memory(int device_index);
 
 /// Pinned host memory that every device can reach.
 Pool& pinned_memory();

@@ -5,6 +5,7 @@
 
 #include "hash/kernels/probing.h"
 
+HWY_BEFORE_NAMESPACE();
 namespace voxnear::detail::hash {
 namespace {
 
@@ -20,10 +21,10 @@ inline BucketScan scan_bucket(const HashEntry* bucket, const KeyDigest& digest) 
   const hn::FixedTag<std::int32_t, kBucketEntries> d;
   hn::Vec<decltype(d)> slots, tags, low, high;
   hn::LoadInterleaved4(d, reinterpret_cast<const std::int32_t*>(bucket), slots, tags, low, high);
-  const auto equal = [&](auto words, auto word) {
+  const auto equal = [&](auto words, auto word) HWY_ATTR {
     return hn::Eq(words, hn::Set(d, static_cast<std::int32_t>(word)));
   };
-  const auto bits = [&](auto mask) -> std::uint32_t {
+  const auto bits = [&](auto mask) HWY_ATTR -> std::uint32_t {
     std::uint8_t bytes[8] = {};
     hn::StoreMaskBits(d, mask, bytes);
     return bytes[0];
@@ -38,7 +39,7 @@ template <class Keys>
 void find_rows(Executor& executor, const IndexRef& index, const Keys& keys, const FindOutput& out) {
   using Key = typename Keys::Key;
   const auto table = typed_index<Key>(index);
-  for_each_probe(executor, "find", index, keys, [=](const Probe& probe) {
+  for_each_probe(executor, "find", index, keys, [=](const Probe& probe) HWY_ATTR {
     const std::uint32_t first = probe.at & ~(kBucketEntries - 1);
     const HashEntry* bucket = table.entries + first;
     auto [alike, empty] = scan_bucket(bucket, probe.digest);
@@ -56,10 +57,11 @@ void find_rows(Executor& executor, const IndexRef& index, const Keys& keys, cons
 
 void find(Context& context, const IndexRef& index, const AnyView& keys, const FindOutput& out) {
   Executor executor(context);
-  visit_keys(keys, [&](const auto& rows) { find_rows(executor, index, rows, out); });
+  visit_keys(keys, [&](const auto& rows) HWY_ATTR { find_rows(executor, index, rows, out); });
 }
 
 const Implements registration(find_op, find);
 
 }  // namespace
 }  // namespace voxnear::detail::hash
+HWY_AFTER_NAMESPACE();

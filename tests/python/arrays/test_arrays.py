@@ -39,6 +39,16 @@ def test_an_absent_or_misspelt_device_says_why():
         voxnear.describe(0)
 
 
+def test_cuda_without_a_number_is_the_current_device(monkeypatch):
+    current = SimpleNamespace(is_initialized=lambda: True, current_device=lambda: 77)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=current))
+    with pytest.raises(voxnear.DeviceError, match="cuda:77 is not usable"):
+        voxnear.describe("cuda")
+    current.current_device = lambda: 78
+    with pytest.raises(voxnear.DeviceError, match="cuda:78 is not usable"):
+        voxnear.HashSet(device="cuda")
+
+
 def test_the_thread_bound_can_be_set_and_reset():
     cores = voxnear.get_num_threads()
     voxnear.set_num_threads(1)

@@ -31,6 +31,26 @@ def test_ctrl_c_stops_a_search_half_way_and_leaves_the_index_usable(threads):
     assert index.knn(points[:3], 1).indices.ravel().tolist() == [0, 1, 2]
 
 
+@pytest.mark.parametrize("call", ["dilate", "from_mesh"])
+def test_ctrl_c_stops_a_grid_operation(call):
+    grid = voxnear.GridBatch.from_coords([[0, 0, 0]])
+    same_triangles = np.tile([0, 1, 2], (200_000, 1))
+    long_call = {
+        "dilate": lambda: grid.dilate(3000, 6),
+        "from_mesh": lambda: grid.from_mesh(np.eye(3), same_triangles, 0.05, band=10),
+    }[call]
+    results = []
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        with pytest.raises(KeyboardInterrupt):
+            results.append(long_call())
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+    assert not results
+    assert grid.dilate().num_voxels == 27
+
+
 def test_a_table_changed_by_a_signal_handler_is_never_left_half_way():
     points = np.random.default_rng(0).random((400_000, 3))
     index = voxnear.NeighborIndex(points, method="brute")

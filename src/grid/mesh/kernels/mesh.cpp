@@ -137,6 +137,13 @@ void check_survey(const Survey& survey) {
   check_piece_count(survey.pieces);
 }
 
+/// Fails at once, not after minutes of cutting, if there is no memory for the leaves of this many
+/// pieces. A piece that spans a cell touches at least four.
+void check_room(Context& context, std::int64_t pieces) {
+  constexpr std::int64_t kPiecesWorthTrying = 1 << 22;
+  if (pieces > kPiecesWorthTrying) static_cast<void>(context.allocate<LeafMask>(4 * pieces));
+}
+
 /// Cuts the pieces that are long on `axis`, and shrinks the parts to their triangles. One wait.
 Array<Piece> cut_pieces(Executor& executor, const Array<Piece>& whole, const Triangle* triangles,
                         double band, int axis) {
@@ -236,6 +243,7 @@ LeafTable from_mesh(Context& context, const Meshes& meshes, Array<float>* distan
   const Survey survey =
       sum_chunks<Survey>(executor, "read faces", faces, reader).read_total(context);
   check_survey(survey);
+  check_room(context, survey.pieces - faces);  // a small triangle is one piece
 
   for (int axis = 0; axis < 3 && !pieces.empty(); ++axis) {
     if ((survey.long_axes >> axis & 1) == 0) continue;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "voxnear/export.h"
+
+namespace voxnear::detail {
+
+/// The CUDA device that is current on this thread: 0 if none is, or if CUDA is not usable.
+int current_cuda_device();
+
+}  // namespace voxnear::detail
+
+/// The entry point of the CUDA back end that answers that.
+extern "C" VOXNEAR_API int voxnear_current_device();
