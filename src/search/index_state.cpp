@@ -2,7 +2,13 @@
 
 #include <algorithm>
 
+#include "search/tree/tree.h"
+
 namespace voxnear::detail {
+
+using search::Searcher;
+using search::SearcherPointer;
+
 namespace {
 
 std::int64_t largest_member(const Splits& splits) {
@@ -25,6 +31,14 @@ IndexState::IndexState(Context& context, Cloud cloud, const IndexOptions& option
   const Workload likely{cloud_.points.rows(), options.radius ? 0 : 1, options.radius};
   const SearchMethod method = choose_method(cloud_, options_, likely);
   keep(method, build_searcher(context, method, cloud_, options_));
+}
+
+Array<std::uint32_t> IndexState::curve_order(Context& context) const {
+  Array<std::uint32_t> order;
+  with_method(context, SearchMethod::tree, [&](const Searcher& searcher, SearchMethod) {
+    order = static_cast<const search::tree::TreeSearcher&>(searcher).order(context);
+  });
+  return order;
 }
 
 const Searcher* IndexState::find(SearchMethod method) const {

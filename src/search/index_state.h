@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 
+#include "search/common/route.h"
 #include "search/common/searcher.h"
 #include "search/methods.h"
 #include "voxnear/neighbor_index.h"
@@ -23,35 +24,44 @@ class IndexState {
   [[nodiscard]] Device device() const { return *options_.device; }
   [[nodiscard]] Device home() const { return home_; }
 
-  /// Calls `search(searcher)` with the method that suits the workload.
+  /// Calls `use(searcher, method)` with the method that suits the workload.
   ///
   /// A method that is missing is built without a lock, and kept only after the search has
   /// succeeded. Threads that race build their own, and the first one stays.
-  template <class Search>
-  void with_searcher(Context& context, const Workload& workload, const Search& search) const {
-    const SearchMethod method = choose_method(cloud_, options_, workload);
-    if (const Searcher* searcher = find(method)) {
-      search(*searcher);
+  template <class Use>
+  void with_searcher(Context& context, const Workload& workload, const Use& use) const {
+    with_method(context, choose_method(cloud_, options_, workload), use);
+  }
+
+  /// The rows in the order of the BVH's curve, member after member, with those that are not finite
+  /// near the end of each. The cloud has points, of at most three axes. Never waits.
+  [[nodiscard]] Array<std::uint32_t> curve_order(Context& context) const;
+
+ private:
+  template <class Use>
+  void with_method(Context& context, SearchMethod method, const Use& use) const {
+    search::note_route(route_of(method, cloud_));
+    if (const search::Searcher* searcher = find(method)) {
+      use(*searcher, method);
       return;
     }
-    const SearcherPointer searcher = build_apart(context, method);
-    search(*searcher);
+    const search::SearcherPointer searcher = build_apart(context, method);
+    use(*searcher, method);
     // What a graph builds does not exist until the graph runs.
     if (!context.stream().impl()->capturing()) keep(method, searcher);
   }
 
- private:
   static constexpr std::size_t kMethods = static_cast<std::size_t>(SearchMethod::gemm) + 1;
 
-  [[nodiscard]] const Searcher* find(SearchMethod method) const;
-  [[nodiscard]] SearcherPointer build_apart(Context& context, SearchMethod method) const;
-  void keep(SearchMethod method, const SearcherPointer& searcher) const;
+  [[nodiscard]] const search::Searcher* find(SearchMethod method) const;
+  [[nodiscard]] search::SearcherPointer build_apart(Context& context, SearchMethod method) const;
+  void keep(SearchMethod method, const search::SearcherPointer& searcher) const;
 
   Cloud cloud_;
   IndexOptions options_;
   Device home_;
   // An entry never changes once it is set.
-  mutable std::array<SearcherPointer, kMethods> searchers_;
+  mutable std::array<search::SearcherPointer, kMethods> searchers_;
   mutable std::mutex mutex_;
 };
 

@@ -4,13 +4,17 @@
 
 #include "search/brute/brute.h"
 #include "search/cells/cell_grid.h"
+#include "search/gemm/gemm.h"
+#include "search/kd_tree/kd_tree.h"
 #include "search/tree/tree.h"
 
 namespace voxnear::detail {
 
-constinit decltype(build_brute_op) build_brute_op;
-constinit decltype(build_gemm_op) build_gemm_op;
-constinit decltype(build_kd_tree_op) build_kd_tree_op;
+using namespace search;
+
+constinit decltype(build_brute_op) search::build_brute_op;
+constinit decltype(build_gemm_op) search::build_gemm_op;
+constinit decltype(build_kd_tree_op) search::build_kd_tree_op;
 
 namespace {
 
@@ -30,16 +34,16 @@ constexpr std::int64_t kGpuPointsForGemm = 2048;
 constexpr std::int64_t kMostGpuPointsForGrid = 500'000;
 
 /// The tree for this many axes, if the device has one.
-const decltype(build_tree_op)* tree_for(Device device, std::int64_t dimension) {
-  const auto& op = tree_handles_dimension(dimension) ? build_tree_op : build_kd_tree_op;
+const decltype(tree::build_op)* tree_for(Device device, std::int64_t dimension) {
+  const auto& op = dimension <= kAxes ? tree::build_op : build_kd_tree_op;
   return dimension <= kMostKdAxes && op.exists_on(device) ? &op : nullptr;
 }
 
 /// Whether the index was given a radius, and the search has one that is not far above it.
 bool grid_applies(const Cloud& cloud, const IndexOptions& options, const Workload& workload) {
-  return build_grid_op.exists_on(*options.device) &&
-         grid_handles_dimension(cloud.points.shape()[1]) && options.radius && workload.radius &&
-         *workload.radius <= kGridWidestSearch * *options.radius;
+  return cells::build_op.exists_on(*options.device) && cloud.points.shape()[1] <= kAxes &&
+         options.radius && workload.radius &&
+         *workload.radius <= cells::kWidestSearch * *options.radius;
 }
 
 bool grid_is_fastest(const Cloud& cloud, const IndexOptions& options, const Workload& workload) {
@@ -54,8 +58,7 @@ SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
   using enum SearchMethod;
   const Device device = *options.device;
   const std::int64_t dimension = cloud.points.shape()[1];
-  const bool has_tree =
-      tree_for(device, dimension) != nullptr && (workload.k == 0 || tree_handles_k(workload.k));
+  const bool has_tree = tree_for(device, dimension) != nullptr;
   const bool has_gemm = gemm_handles(device, cloud.metric, dimension);
   if (options.method == brute) return brute;
   if (options.method == tree && has_tree) return tree;
@@ -75,13 +78,19 @@ SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
                                                                                          : brute;
 }
 
+const char* route_of(SearchMethod method, const Cloud& cloud) {
+  if (method == SearchMethod::tree) return cloud.points.shape()[1] <= kAxes ? "bvh" : "k-d tree";
+  if (method == SearchMethod::grid) return "grid";
+  return method == SearchMethod::gemm ? "gemm" : "brute";
+}
+
 SearcherPointer build_searcher(Context& context, SearchMethod method, const Cloud& cloud,
                                const IndexOptions& options) {
   switch (method) {
     case SearchMethod::tree:
       return (*tree_for(context.device(), cloud.points.shape()[1]))(context, cloud);
     case SearchMethod::grid:
-      return build_grid_op(context, cloud, *options.radius);
+      return cells::build_op(context, cloud, *options.radius);
     case SearchMethod::gemm:
       return build_gemm_op(context, cloud);
     default:

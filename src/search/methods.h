@@ -21,8 +21,11 @@ struct Workload {
 SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
                            const Workload& workload);
 
+/// The name under which tests see that a method ran (search/common/route.h).
+const char* route_of(SearchMethod method, const Cloud& cloud);
+
 /// Builds the structure of a method that `choose_method` gave. Never waits.
-SearcherPointer build_searcher(Context& context, SearchMethod method, const Cloud& cloud,
-                               const IndexOptions& options);
+search::SearcherPointer build_searcher(Context& context, SearchMethod method, const Cloud& cloud,
+                                       const IndexOptions& options);
 
 }  // namespace voxnear::detail

@@ -6,8 +6,14 @@
 #include "core/checks.h"
 #include "core/text.h"
 #include "search/common/reach.h"
+#include "search/tree/tree.h"
+#include "search/walk.h"
 
 namespace voxnear::detail {
+
+using search::Goal;
+using search::Searcher;
+
 namespace {
 
 void check_queries(const AnyView& queries, const AnyView& points) {
@@ -20,9 +26,7 @@ void check_queries(const AnyView& queries, const AnyView& points) {
 }
 
 void check_options(const SearchOptions& options) {
-  if (options.index_dtype != DType::int32 && options.index_dtype != DType::int64) {
-    throw TypeError(text("index_dtype must be int32 or int64, but is ", options.index_dtype));
-  }
+  check_index_dtype(options.index_dtype);
   if (options.scratch_bytes) check_positive(*options.scratch_bytes, "scratch_bytes");
 }
 
@@ -54,6 +58,12 @@ void check_row_count(const AnyView& points, std::string_view name) {
   constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
   if (points.rows() > kMost) {
     throw ValueError(text(name, " may have at most ", kMost, " rows, but has ", points.rows()));
+  }
+}
+
+void check_index_dtype(DType dtype) {
+  if (dtype != DType::int32 && dtype != DType::int64) {
+    throw TypeError(text("index_dtype must be int32 or int64, but is ", dtype));
   }
 }
 
@@ -132,16 +142,14 @@ Request Request::slice(Context& context, std::int64_t begin, std::int64_t end) c
 
 bool Request::has_no_pairs() const { return rows() == 0 || index->cloud().points.empty(); }
 
-Queries Request::queries() const {
-  Queries queries{points, splits.view(), self, exclude_offset};
-  if (scratch_bytes) queries.scratch_bytes = *scratch_bytes;
-  return queries;
-}
-
-std::optional<Reach> Request::reach() const {
-  if (limits) return Reach{0, limits->data()};
-  if (radius) return Reach{limit_of(*radius, points.dtype(), index->cloud().metric)};
-  return std::nullopt;
+search::Search Request::as_search() const {
+  const Cloud& cloud = index->cloud();
+  search::Search asked{points,       splits.view(), cloud.splits.view(),
+                       cloud.metric, self,          exclude_offset};
+  if (radius) asked.limit = limit_of(*radius, points.dtype(), cloud.metric);
+  if (limits) asked.limits = limits->data();
+  if (scratch_bytes) asked.scratch_bytes = *scratch_bytes;
+  return asked;
 }
 
 void Request::nearest(Context& context, std::int64_t k, const NeighborOutput& output,
@@ -151,8 +159,8 @@ void Request::nearest(Context& context, std::int64_t k, const NeighborOutput& ou
     if (counts != nullptr) count(context, counts);
     return;
   }
-  index->with_searcher(context, {rows(), k, radius}, [&](const Searcher& searcher) {
-    searcher.nearest(context, queries(), k, reach(), output, counts);
+  index->with_searcher(context, {rows(), k, radius}, [&](const Searcher& searcher, SearchMethod) {
+    searcher.run(context, as_search(), {Goal::nearest, counts, output, k});
   });
 }
 
@@ -161,8 +169,8 @@ void Request::count(Context& context, std::int64_t* counts) const {
     context.fill_bytes(counts, 0, rows() * sizeof(std::int64_t));
     return;
   }
-  index->with_searcher(context, {rows(), 0, radius}, [&](const Searcher& searcher) {
-    searcher.count(context, queries(), *reach(), counts);
+  index->with_searcher(context, {rows(), 0, radius}, [&](const Searcher& searcher, SearchMethod) {
+    searcher.run(context, as_search(), {Goal::count, counts});
   });
 }
 
@@ -173,13 +181,29 @@ RadiusResult Request::within(Context& context) const {
              context.allocate(points.dtype(), 0), context.allocate<std::int64_t>(rows() + 1)};
     context.zero(pairs.row_splits);
   } else {
-    index->with_searcher(context, {rows(), 0, radius}, [&](const Searcher& searcher) {
-      pairs = searcher.within(context, queries(), *reach(), format);
+    index->with_searcher(context, {rows(), 0, radius}, [&](const Searcher& searcher, SearchMethod) {
+      pairs = searcher.within(context, as_search(), format);
     });
   }
   return {context.deliver(pairs.indices, destination),
           format.distances ? context.deliver(pairs.distances, destination) : AnyArray(),
           context.deliver(pairs.row_splits, destination).as<std::int64_t>()};
+}
+
+void Request::with_walk(Context& context,
+                        const std::function<void(const search::Walk&)>& use) const {
+  if (has_no_pairs()) return;
+  search::Search asked = as_search();
+  asked.exclude_offset = -1;
+  // A workload without a radius is never given to the grid, which takes no visitors.
+  index->with_searcher(
+      context, {rows(), 0, {}}, [&](const Searcher& searcher, SearchMethod method) {
+        std::optional<search::tree::Job> job;
+        if (method == SearchMethod::tree && points.shape()[1] <= search::kAxes) {
+          job = static_cast<const search::tree::TreeSearcher&>(searcher).prepare(context, asked);
+        }
+        use({index->cloud(), asked, searcher, job ? &*job : nullptr});
+      });
 }
 
 }  // namespace voxnear::detail

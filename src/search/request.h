@@ -1,12 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
 
 #include "search/index_state.h"
 
 namespace voxnear::detail {
+
+namespace search {
+struct Walk;
+}
 
 /// Throws unless a radius is zero or more.
 void check_radius(double radius);
@@ -17,11 +22,14 @@ void check_positive(std::int64_t value, std::string_view name);
 /// Throws unless the argument `name` has few enough rows for int32 indices.
 void check_row_count(const AnyView& points, std::string_view name);
 
+/// Throws unless `index_dtype` is int32 or int64.
+void check_index_dtype(DType dtype);
+
 /// Throws if any output is given to a search whose size is not known beforehand.
 void check_no_outputs(const SearchOutputs& out);
 
 /// One search's arguments, checked and on the index's device.
-struct Request {
+struct VOXNEAR_API Request {
   Request(Context& context, const IndexState& index, const QueryPoints& queries,
           const RowSplits& row_splits, const SearchOptions& options);
 
@@ -33,12 +41,17 @@ struct Request {
 
   [[nodiscard]] std::int64_t rows() const { return points.rows(); }
 
-  // These do what a Searcher's do, with no points or no queries too.
+  // These do what a Searcher does, with no points or no queries too. With a radius, `nearest` is a
+  // hybrid search.
   void nearest(Context& context, std::int64_t k, const NeighborOutput& output,
                std::int64_t* counts) const;
   void count(Context& context, std::int64_t* counts) const;
   /// Its results are in the memory of `destination`.
   [[nodiscard]] RadiusResult within(Context& context) const;
+
+  /// Prepares the search for visitors, and calls `use` with it, unless there are no points or no
+  /// queries. Visitors take no account of `exclude_self`.
+  void with_walk(Context& context, const std::function<void(const search::Walk&)>& use) const;
 
   const IndexState* index;
   AnyArray points;
@@ -55,8 +68,7 @@ struct Request {
 
  private:
   [[nodiscard]] bool has_no_pairs() const;
-  [[nodiscard]] Queries queries() const;
-  [[nodiscard]] std::optional<Reach> reach() const;
+  [[nodiscard]] search::Search as_search() const;
 };
 
 }  // namespace voxnear::detail

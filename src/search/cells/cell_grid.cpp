@@ -2,15 +2,9 @@
 
 #include "search/cells/layout.h"
 
-namespace voxnear::detail {
+namespace voxnear::detail::search::cells {
 
-constinit decltype(build_grid_op) build_grid_op;
+constinit decltype(build_op) build_op;
+constinit decltype(walk_op) walk_op;
 
-namespace cells {
-
-constinit decltype(nearest_op) nearest_op;
-constinit decltype(count_op) count_op;
-constinit decltype(list_op) list_op;
-
-}  // namespace cells
-}  // namespace voxnear::detail
+}  // namespace voxnear::detail::search::cells

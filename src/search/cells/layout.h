@@ -10,14 +10,9 @@
 #include <limits>
 
 #include "backend/executor.h"
-#include "search/common/numbers.h"
-#include "search/tree/layout.h"
+#include "search/common/search_view.h"
 
-namespace voxnear::detail::cells {
-
-using tree::kAxes;
-using tree::Point;
-using tree::Span;
+namespace voxnear::detail::search::cells {
 
 /// Coordinates times these are cell numbers. Cells are finer along x, where that adds no run.
 template <class T>
@@ -85,8 +80,8 @@ class Buckets {
   int bits_;
 };
 
-/// The CPU reads as many points at once as a tree's leaf has, and may pass the last one.
-inline constexpr std::int64_t kPadding = tree::kWidth;
+/// The CPU reads this many points at once, and may pass the last one.
+inline constexpr std::int64_t kPadding = kWidth;
 
 template <class T>
 struct Grid {
@@ -96,9 +91,30 @@ struct Grid {
   Scale<T> scale;
 };
 
-/// A grid and its queries, which are described as those of a tree without nodes.
+/// A search that is ready for any number of passes over a grid.
+struct Job : Search {
+  const void* axes;  ///< `[3, N + kPadding]`
+  const std::uint32_t* rows;
+  const std::int32_t* starts;
+  Scale<double> scale;                   ///< exact in the points' type
+  Array<std::uint32_t> query_rows = {};  ///< what `order` points to
+};
+
+/// A search together with the grid's arrays, for kernels.
 template <class T>
-struct Search : tree::Search<T> {
+struct CellView : SearchView<T> {
+  explicit CellView(const Job& job)
+      : SearchView<T>(job),
+        grid{{},
+             job.rows,
+             job.starts,
+             {static_cast<T>(job.scale.along), static_cast<T>(job.scale.across),
+              static_cast<T>(job.scale.width)}} {
+    for (int axis = 0; axis < kAxes; ++axis) {
+      grid.axis[axis] = static_cast<const T*>(job.axes) + axis * (job.splits.rows + kPadding);
+    }
+  }
+
   Grid<T> grid;
 };
 
@@ -125,7 +141,7 @@ struct Run {
 template <class T>
 class Window {
  public:
-  VOXNEAR_DEVICE Window(const Search<T>& search, Span span, const tree::Query<T>& query)
+  VOXNEAR_DEVICE Window(const CellView<T>& search, Span span, const Query<T>& query)
       : grid_(search.grid),
         span_(span),
         buckets_(span),
@@ -220,32 +236,7 @@ class Window {
   bool whole_;  // the runs might overlap, so the one run is the whole member
 };
 
-/// `Search<float>` or `Search<double>`, for the ops below.
-struct Job : tree::Job {
-  const void* axes;  ///< `[3, N + kPadding]`
-  const std::uint32_t* rows;
-  const std::int32_t* starts;
-  Scale<double> scale;  ///< exact in the points' type
+/// Every goal but `visit`.
+VOXNEAR_API extern Op<void(Context&, const Job&, const Pass&)> walk_op;
 
-  template <class T>
-  [[nodiscard]] Search<T> typed() const {
-    const T* x = static_cast<const T*>(axes);
-    const std::int64_t stride = splits.rows + kPadding;
-    return {
-        tree::Search<T>(*this),
-        {{x, x + stride, x + 2 * stride},
-         rows,
-         starts,
-         {static_cast<T>(scale.along), static_cast<T>(scale.across), static_cast<T>(scale.width)}}};
-  }
-};
-
-// The walks, which mean what the tree's do.
-
-VOXNEAR_API extern Op<void(Context&, const Job&, std::int64_t k, const NeighborOutput&,
-                           std::int64_t* counts)>
-    nearest_op;
-VOXNEAR_API extern Op<void(Context&, const Job&, std::int64_t* counts)> count_op;
-VOXNEAR_API extern Op<void(Context&, const Job&, const tree::Listing&)> list_op;
-
-}  // namespace voxnear::detail::cells
+}  // namespace voxnear::detail::search::cells

@@ -54,4 +54,11 @@ VOXNEAR_DEVICE inline T separation(const T* a, const T* b, std::int64_t dimensio
   return combine_partial_sums<kMetric>(partial);
 }
 
+template <class T>
+VOXNEAR_DEVICE inline T separation(Metric metric, const T* a, const T* b, std::int64_t dimension) {
+  if (metric == Metric::l2) return separation<Metric::l2>(a, b, dimension);
+  if (metric == Metric::l1) return separation<Metric::l1>(a, b, dimension);
+  return separation<Metric::linf>(a, b, dimension);
+}
+
 }  // namespace voxnear::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// Facts about the two types of coordinates, and the writing of one neighbour. For kernel files.
+// Facts about the two types of coordinates, and one neighbour and its writing. For kernel files.
 
 #include <cstdint>
 #include <limits>
@@ -44,18 +44,39 @@ VOXNEAR_DEVICE T largest_s_within(T radius, Metric metric) {
   return s;
 }
 
-/// Writes entry `at` of the output. A missing neighbour is row -1 with an infinite s.
+namespace search {
+
+/// Points or boxes that are measured at once: those of a leaf, a node or a strip. It is a warp.
+inline constexpr int kWidthBits = 5;
+inline constexpr int kWidth = 1 << kWidthBits;
+
+/// No point. It sorts after every real row, and is -1 as an int32.
+inline constexpr std::uint32_t kNoRow = 0xFFFFFFFF;
+
+/// A point that a query has found. Candidates sort by (s, row), and one load moves one.
 template <class T>
-VOXNEAR_DEVICE void put_neighbor(const NeighborOutput& output, std::int64_t at, std::int32_t row,
+struct alignas(2 * sizeof(T)) Candidate {
+  std::uint32_t row;
+  T s;
+
+  VOXNEAR_DEVICE bool operator<(const Candidate& other) const {
+    return s < other.s || (s == other.s && row < other.row);
+  }
+};
+
+/// Writes entry `at` of the output. A missing neighbour is `kNoRow` with an infinite s.
+template <class T>
+VOXNEAR_DEVICE void put_neighbor(const NeighborOutput& output, std::int64_t at, std::uint32_t row,
                                  T s) {
   if (output.wide_indices) {
-    static_cast<std::int64_t*>(output.indices)[at] = row;
+    static_cast<std::int64_t*>(output.indices)[at] = static_cast<std::int32_t>(row);
   } else {
-    static_cast<std::int32_t*>(output.indices)[at] = row;
+    static_cast<std::int32_t*>(output.indices)[at] = static_cast<std::int32_t>(row);
   }
   if (output.distances != nullptr) {
     static_cast<T*>(output.distances)[at] = output.take_root ? square_root(s) : s;
   }
 }
 
+}  // namespace search
 }  // namespace voxnear::detail

@@ -1,12 +1,13 @@
 #pragma once
 
 // What NeighborIndex asks of a search method. It has checked every argument and put every array on
-// the device. "s" is the squared distance for L2 and the distance otherwise
-// (search/common/distance.h).
+// the device. Throughout src/search, "s" is the squared distance for L2 and the distance otherwise
+// (search/common/distance.h), and a "member" is one cloud of a batch.
 
 #include <cstdint>
+#include <functional>
+#include <limits>
 #include <memory>
-#include <optional>
 
 #include "core/context.h"
 #include "core/op.h"
@@ -21,23 +22,6 @@ struct Cloud {
   Splits splits;
   Metric metric = Metric::l2;
   std::int64_t largest_member = 0;  ///< its points; all of them if the splits went unchecked
-};
-
-struct Queries {
-  AnyView points;     ///< `[Q, d]` of the cloud's type, with 0 < Q < 2^31
-  SplitsView splits;  ///< as many members as the cloud
-  bool self = false;  ///< these are exactly the cloud's points and splits
-  /// If not negative, query q never finds row `q + exclude_offset`.
-  std::int64_t exclude_offset = -1;
-  /// A bound on tiles, the scratch that grows with Q x N or Q x k. One query is always allowed.
-  std::int64_t scratch_bytes = std::int64_t{1} << 30;
-};
-
-/// A point is within reach of query q if its s is at most the query's limit. A query whose own
-/// radius was invalid and went unchecked has a limit of -1.
-struct Reach {
-  double limit = 0;                 ///< exact in the cloud's type; may be infinity
-  const void* per_query = nullptr;  ///< `[Q]` limits of the cloud's type, used instead if given
 };
 
 /// Where neighbours are written.
@@ -56,10 +40,54 @@ struct PairFormat {
   bool sorted = true;  ///< rows ascend by (s, index)
 };
 
+/// Neighbour lists in CSR form.
 struct Pairs {
   AnyArray indices;
   AnyArray distances;
   Array<std::int64_t> row_splits;
+};
+
+namespace search {
+
+/// The queries, and which points each may find. Kernels see it as a `SearchView`.
+struct Search {
+  AnyView queries;          ///< `[Q, d]` of the cloud's type, with 0 < Q < 2^31
+  SplitsView query_splits;  ///< as many members as the cloud
+  SplitsView splits;        ///< the cloud's
+  Metric metric = Metric::l2;
+  bool self = false;  ///< the queries are exactly the cloud's points and splits
+  /// If not negative, query q is the point in row `q + exclude_offset`, and does not find that row.
+  std::int64_t exclude_offset = -1;
+  /// A query finds only points whose s is at most this, which is exact in the cloud's type.
+  double limit = std::numeric_limits<double>::infinity();
+  /// `[Q]` limits of the cloud's type, used instead if given. An invalid radius has the limit -1.
+  const void* limits = nullptr;
+  /// A bound on tiles, the scratch that grows with Q x N or Q x k. One query is always allowed.
+  std::int64_t scratch_bytes = std::int64_t{1} << 30;
+  /// Set by a method that reorders the queries within their members: the row at each position.
+  const std::uint32_t* order = nullptr;
+};
+
+class AnyVisitor;
+
+enum class Goal : std::uint8_t {
+  nearest,  ///< writes `[Q, k]` neighbours by ascending (s, index), padded with -1 and infinity
+  count,    ///< writes the number of points within each query's limit
+  list,     ///< writes those points, to rows whose lengths a count has given
+  visit,    ///< hands those points to a visitor; on the CPU only
+};
+
+/// What one pass over the queries does with the points that they find.
+struct Pass {
+  Goal goal;
+  std::int64_t* counts = nullptr;  ///< for `count`, and for `nearest` if they are wanted
+  NeighborOutput output = {};      ///< for `nearest` and `list`
+  std::int64_t k = 0;              ///< for `nearest`; at least 1
+  // For `list`.
+  const std::int64_t* row_splits = nullptr;
+  std::int64_t pairs = 0;
+  bool sorted = false;
+  const AnyVisitor* visitor = nullptr;  ///< for `visit`
 };
 
 /// One method's structure over one cloud on one device. It is immutable, and each call declares the
@@ -68,21 +96,23 @@ class VOXNEAR_API Searcher {
  public:
   virtual ~Searcher() = default;
 
-  /// Writes `[Q, k]` neighbours by ascending (s, index), padded with -1 and infinity; k >= 1. With
-  /// a reach it is a hybrid search, and `counts`, if not null, gets each row's length. Never waits.
-  virtual void nearest(Context& context, const Queries& queries, std::int64_t k,
-                       const std::optional<Reach>& reach, const NeighborOutput& output,
-                       std::int64_t* counts) const = 0;
+  /// Never waits.
+  virtual void run(Context& context, const Search& search, const Pass& pass) const = 0;
 
-  /// Writes the number of points within reach of each query. Never waits.
-  virtual void count(Context& context, const Queries& queries, const Reach& reach,
-                     std::int64_t* counts) const = 0;
-
-  /// All points within reach. Waits once, for the number of pairs.
-  [[nodiscard]] virtual Pairs within(Context& context, const Queries& queries, const Reach& reach,
-                                     const PairFormat& format) const = 0;
+  /// All points within the limits. A method overrides this to order the queries only once.
+  [[nodiscard]] virtual Pairs within(Context& context, const Search& search,
+                                     const PairFormat& format) const;
 };
 
 using SearcherPointer = std::shared_ptr<const Searcher>;
 
+/// A radius search as two calls of `run`, with one wait between them for the number of pairs.
+VOXNEAR_API Pairs count_then_list(Context& context, const Search& search, const PairFormat& format,
+                                  const std::function<void(const Pass&)>& run);
+
+/// The prefix sum of counts, from 0 to their total.
+VOXNEAR_API extern Op<Array<std::int64_t>(Context&, const Array<std::int64_t>& counts)>
+    row_splits_op;
+
+}  // namespace search
 }  // namespace voxnear::detail

@@ -22,9 +22,9 @@
 
 #include <cstdint>
 
-#include "search/common/exhaustive.h"
+#include "search/common/strips.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 
 /// The errors of one filter's numbers.
 struct Rounding {
@@ -115,11 +115,11 @@ struct SketchInput {
   Metric metric;
 };
 
-/// Float32 sketches as `[strips, d, kStrip]`, multiplied by a power of two.
+/// Float32 sketches as `[strips, d, kWidth]`, multiplied by a power of two.
 struct StripLayout {
   /// Stores one coordinate, and returns it as it was rounded.
   [[nodiscard]] VOXNEAR_DEVICE float put(std::int64_t row, std::int64_t axis, float y) const {
-    values[(row / kStrip * axes + axis) * kStrip + row % kStrip] = factor * y;
+    values[(row / kWidth * axes + axis) * kWidth + row % kWidth] = factor * y;
     return y;
   }
 
@@ -184,4 +184,4 @@ VOXNEAR_HOST_DEVICE constexpr std::int64_t round_up_to(std::int64_t count, std::
   return (count + multiple - 1) / multiple * multiple;
 }
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -1,21 +1,22 @@
 #pragma once
 
-// The tree method: points sorted along a space-filling curve, under a wide implicit tree of boxes.
-
-#include <cstdint>
+// The tree method in up to three dimensions: a wide BVH over points in Hilbert order.
 
 #include "core/op.h"
-#include "search/common/searcher.h"
+#include "search/tree/layout.h"
 
-namespace voxnear::detail {
+namespace voxnear::detail::search::tree {
 
-/// Whether a tree can be built over points of this many axes.
-constexpr bool tree_handles_dimension(std::int64_t dimension) { return dimension <= 3; }
+class VOXNEAR_API TreeSearcher : public Searcher {
+ public:
+  /// Orders the queries, and on a GPU cuts them into packets, where that pays. Never waits.
+  [[nodiscard]] virtual Job prepare(Context& context, const Search& search) const = 0;
 
-/// Whether a tree can answer `Searcher::nearest` for this k.
-constexpr bool tree_handles_k(std::int64_t /*k*/) { return true; }
+  /// The row of the point at each position.
+  [[nodiscard]] virtual Array<std::uint32_t> order(Context& context) const = 0;
+};
 
-/// Builds a tree over the cloud. Never waits.
-VOXNEAR_API extern Op<SearcherPointer(Context&, const Cloud&)> build_tree_op;
+/// Builds a `TreeSearcher` over a cloud of at most `kAxes` axes. Never waits.
+VOXNEAR_API extern Op<SearcherPointer(Context&, const Cloud&)> build_op;
 
-}  // namespace voxnear::detail
+}  // namespace voxnear::detail::search::tree

@@ -4,24 +4,21 @@
 
 #include "search/brute/gpu/strip_scan.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 namespace {
 
-class Brute final : public ExhaustiveSearcher {
+class Brute final : public Searcher {
  public:
-  Brute(Context& context, const Cloud& cloud)
-      : cloud_(cloud), strips_(pack_strips(context, cloud.points)) {
+  Brute(Context& context, const Cloud& cloud) : strips_(pack_strips(context, cloud.points)) {
     context.writes(strips_);
   }
 
  private:
-  void run(Context& context, const Pass& pass) const override {
+  void run(Context& context, const Search& search, const Pass& pass) const override {
     context.reads(strips_);
-    scan_strips(context, cloud_, strips_, pass,
-                {0, pass.queries.points.rows(), pass.queries.scratch_bytes});
+    scan_strips(context, strips_, search, pass, {0, search.queries.rows(), search.scratch_bytes});
   }
 
-  const Cloud& cloud_;
   AnyArray strips_;
 };
 
@@ -32,4 +29,4 @@ SearcherPointer build_brute(Context& context, const Cloud& cloud) {
 const Implements registration(build_brute_op, build_brute);
 
 }  // namespace
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -4,9 +4,10 @@
 
 #include "search/common/gpu/collectors.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 
-/// Hands out each strip of one query at most once, a group's worth at a time, as (bound, strip).
+/// Hands out each strip of one query at most once, a group's worth at a time, as a candidate whose
+/// row is the strip and whose s is its bound.
 ///
 /// The first rounds are ranked: each reads all bounds and takes the lowest that are left. The
 /// nearest points are in those strips, so the limit falls at once and usually one round is enough.
@@ -18,7 +19,7 @@ class StripQueue {
 
   /// Whether a strip with a bound of at most `highest` may be left.
   [[nodiscard]] VOXNEAR_DEVICE bool has_more(float highest) const {
-    return position_ < count_ && last_ranked_.s <= highest && last_ranked_.row != kNoRow;
+    return position_ < count_ && !exhausted_ && unranked_.s <= highest;
   }
 
   [[nodiscard]] VOXNEAR_DEVICE bool is_ranked() const { return rounds_ > 0; }
@@ -28,7 +29,7 @@ class StripQueue {
     if (is_ranked()) return take_lowest(group, highest);
     const Candidate<float> mine = at(position_ + group.lane());
     position_ += Group::kLanes;
-    return {mine.s, last_ranked_ < mine ? mine.row : kNoRow};
+    return {mine < unranked_ ? kNoRow : mine.row, mine.s};
   }
 
  private:
@@ -36,8 +37,8 @@ class StripQueue {
   static constexpr int kLoads = 8;
 
   [[nodiscard]] VOXNEAR_DEVICE Candidate<float> at(std::int32_t strip) const {
-    if (strip >= count_) return {Real<float>::kInfinity, kNoRow};
-    return {bounds_[strip], strip};
+    if (strip >= count_) return {kNoRow, Real<float>::kInfinity};
+    return {static_cast<std::uint32_t>(strip), bounds_[strip]};
   }
 
   VOXNEAR_DEVICE Candidate<float> take_lowest(const Group& group, float highest) {
@@ -51,11 +52,13 @@ class StripQueue {
       if (!group.any(least <= lowest.limit())) continue;
       for (int i = 0; i < kLoads; ++i) {
         const Candidate<float> mine = at(first + i * Group::kLanes + group.lane());
-        lowest.offer(group, mine.s, mine.row, mine.row != kNoRow && last_ranked_ < mine);
+        lowest.offer(group, mine.s, mine.row, mine.row != kNoRow && !(mine < unranked_));
       }
     }
     --rounds_;
-    last_ranked_ = lowest.mine().of_lane(group, Group::kLanes - 1);
+    const Candidate<float> last = of_lane(group, lowest.mine(), Group::kLanes - 1);
+    exhausted_ = last.row == kNoRow;
+    unranked_ = {last.row + 1, last.s};
     return lowest.mine();
   }
 
@@ -63,7 +66,8 @@ class StripQueue {
   std::int32_t count_;
   int rounds_;
   std::int32_t position_ = 0;
-  Candidate<float> last_ranked_{-Real<float>::kInfinity, -1};
+  Candidate<float> unranked_{0, -Real<float>::kInfinity};  // all before it were handed out
+  bool exhausted_ = false;
 };
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -1,4 +1,4 @@
-// Exact distances on a GPU: one group of lanes for each query, and one point of a strip in each
+// Exact distances on a GPU: one warp for each query, and one point of a strip in each
 // lane.
 
 #include "search/brute/gpu/strip_scan.h"
@@ -10,10 +10,10 @@
 #include "search/common/distance.h"
 #include "search/common/gpu/collectors.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 namespace {
 
-static_assert(kStrip == Group::kLanes);
+static_assert(kWidth == Group::kLanes);
 
 /// s from a finite query to the point whose first coordinate is at `column` in a strip.
 template <Metric kMetric, class T>
@@ -22,7 +22,7 @@ VOXNEAR_DEVICE T strip_separation(const T* query, const T* column, std::int64_t 
     T s = 0;
     VOXNEAR_UNROLL
     for (int axis = 0; axis < kPartialSums; ++axis) {
-      if (axis < dimension) s = accumulate<kMetric>(s, query[axis] - column[axis * kStrip]);
+      if (axis < dimension) s = accumulate<kMetric>(s, query[axis] - column[axis * kWidth]);
     }
     return s;
   }
@@ -30,10 +30,10 @@ VOXNEAR_DEVICE T strip_separation(const T* query, const T* column, std::int64_t 
   for (std::int64_t left = dimension; left > 0; left -= kPartialSums) {
     VOXNEAR_UNROLL
     for (int j = 0; j < kPartialSums; ++j) {
-      if (j < left) partial[j] = accumulate<kMetric>(partial[j], query[j] - column[j * kStrip]);
+      if (j < left) partial[j] = accumulate<kMetric>(partial[j], query[j] - column[j * kWidth]);
     }
     query += kPartialSums;
-    column += kPartialSums * kStrip;
+    column += kPartialSums * kWidth;
   }
   return combine_partial_sums<kMetric>(partial);
 }
@@ -53,15 +53,15 @@ struct Scan {
   template <class Collector>
   VOXNEAR_DEVICE void visit(const Group& group, std::int64_t i, Collector& collector) const {
     const std::int64_t q = first + i;
-    const std::int64_t member = probes.splits.member_of(q);
-    const Probe<T> probe{probes.point(q), probes.cloud_splits.begin(member),
-                         probes.cloud_splits.end(member), probes.excluded(q)};
+    const std::int64_t member = search.query_splits.member_of(q);
+    const Probe<T> probe{search.coordinates(q), search.splits.begin(member),
+                         search.splits.end(member), search.excluded(q)};
     bool finite = true;
-    for (std::int64_t axis = group.lane(); axis < probes.dimension; axis += Group::kLanes) {
+    for (std::int64_t axis = group.lane(); axis < search.dimension; axis += Group::kLanes) {
       finite &= Real<T>::is_finite(probe.point[axis]);
     }
     if (!group.all(finite)) return;
-    const auto first_strip = static_cast<std::int32_t>(probe.begin / kStrip);
+    const auto first_strip = static_cast<std::int32_t>(probe.begin / kWidth);
     const auto count = static_cast<std::int32_t>(strips_for(probe.end) - first_strip);
     if (bounds.values == nullptr) {
       for (int strip = 0; strip < count; ++strip)
@@ -69,7 +69,7 @@ struct Scan {
       return;
     }
 
-    const Cutoff cutoff(bounds.rounding, metric, probes.dimension, bounds.scale(member),
+    const Cutoff cutoff(bounds.rounding, search.metric, search.dimension, bounds.scale(member),
                         bounds.query_sizes[i]);
     StripQueue queue(bounds.values + i * bounds.width, count, ranked_rounds);
     for (float highest = cutoff(collector.limit()); queue.has_more(highest);) {
@@ -90,23 +90,25 @@ struct Scan {
   template <class Collector>
   VOXNEAR_DEVICE void offer(const Group& group, const Probe<T>& probe, std::int64_t strip,
                             Collector& collector) const {
-    const std::int64_t row = strip * kStrip + group.lane();
-    const T* column = strips + strip * kStrip * probes.dimension + group.lane();
+    const std::int64_t row = strip * kWidth + group.lane();
+    const T* column = strips + strip * kWidth * search.dimension + group.lane();
     const bool valid = row >= probe.begin && row < probe.end && row != probe.excluded;
     const T s = separation(probe.point, column);
-    collector.offer(group, s, static_cast<std::int32_t>(row), valid && Real<T>::is_finite(*column));
+    collector.offer(group, s, static_cast<std::uint32_t>(row),
+                    valid && Real<T>::is_finite(*column));
   }
 
   /// The metric is a branch, not a kernel of its own: all lanes take it alike.
   [[nodiscard]] VOXNEAR_DEVICE T separation(const T* query, const T* column) const {
-    if (metric == Metric::l2) return strip_separation<Metric::l2>(query, column, probes.dimension);
-    if (metric == Metric::l1) return strip_separation<Metric::l1>(query, column, probes.dimension);
-    return strip_separation<Metric::linf>(query, column, probes.dimension);
+    if (search.metric == Metric::l2)
+      return strip_separation<Metric::l2>(query, column, search.dimension);
+    if (search.metric == Metric::l1)
+      return strip_separation<Metric::l1>(query, column, search.dimension);
+    return strip_separation<Metric::linf>(query, column, search.dimension);
   }
 
-  Probes<T> probes;
+  SearchView<T> search;
   const T* strips;
-  Metric metric;
   std::int64_t first;
   std::int64_t size;
   StripBounds bounds;
@@ -121,7 +123,7 @@ void nearest_few(Context& context, const Scan<T>& scan, const Pass& pass) {
   Executor(context).for_each_group("scan nearest", scan.size,
                                    [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
                                      const std::int64_t q = scan.first + i;
-                                     LaneList<T> list(k, scan.probes.limit(q));
+                                     LaneList<T> list(k, scan.search.limit(q));
                                      scan.visit(group, i, list);
                                      list.write(group, output, q, counts);
                                    });
@@ -133,21 +135,21 @@ void nearest_many(Context& context, const Scan<T>& scan, const Pass& pass,
   const std::int64_t k = pass.k;
   const NeighborOutput output = pass.output;
   std::int64_t* counts = pass.counts;
-  const std::int64_t points = scan.probes.cloud_splits.rows;
+  const std::int64_t points = scan.search.splits.rows;
   const std::int64_t kept = std::min(k, points);
   const std::int64_t capacity = Pile<T>::capacity_for(kept, points);
   const std::int64_t queries = scan.size;
   const std::int64_t tile = std::clamp<std::int64_t>(
       scratch_bytes / (capacity * (sizeof(T) + sizeof(std::int32_t))), 1, queries);
   const auto s = context.allocate<T>({tile, capacity});
-  const auto rows = context.allocate<std::int32_t>({tile, capacity});
+  const auto rows = context.allocate<std::uint32_t>({tile, capacity});
   const CandidateRun<T> all{s.data(), rows.data()};
   for (std::int64_t first = 0; first < queries; first += tile) {
     Executor(context).for_each_group("scan nearest, large k", std::min(tile, queries - first),
                                      [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
                                        const std::int64_t q = scan.first + first + i;
                                        Pile<T> pile({all.s + i * capacity, all.rows + i * capacity},
-                                                    capacity, kept, scan.probes.limit(q));
+                                                    capacity, kept, scan.search.limit(q));
                                        scan.visit(group, first + i, pile);
                                        pile.write(group, output, q, k, counts);
                                      });
@@ -156,38 +158,25 @@ void nearest_many(Context& context, const Scan<T>& scan, const Pass& pass,
 
 template <class T>
 void count_or_list(Context& context, const Scan<T>& scan, const Pass& pass) {
-  const NeighborOutput output = pass.output;
-  const std::int64_t* row_splits = pass.row_splits;
-  std::int64_t* counts = pass.counts;
-  const bool sorted = pass.sorted;
-  // Rows are gathered and sorted in the output itself, where that has the right types.
-  const auto s = context.allocate<T>(output.distances == nullptr ? pass.pairs : 0);
-  const auto rows = context.allocate<std::int32_t>(output.wide_indices ? pass.pairs : 0);
-  const CandidateRun<T> all{
-      s.empty() ? static_cast<T*>(output.distances) : s.data(),
-      rows.empty() ? static_cast<std::int32_t*>(output.indices) : rows.data()};
+  const PairRoom<T> pair_room(context, pass);
+  const CandidateRun<T> all = pair_room.run;
   Executor(context).for_each_group(
       "scan within", scan.size, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
         const std::int64_t q = scan.first + i;
-        const std::int64_t first = counts != nullptr ? 0 : row_splits[q];
-        Tally<T> tally({all.s + first, all.rows + first}, scan.probes.limit(q));
+        const std::int64_t first = pass.goal == Goal::list ? pass.row_splits[q] : 0;
+        Tally<T> tally({all.s + first, all.rows + first}, scan.search.limit(q));
         scan.visit(group, i, tally);
-        const CandidateRun<T>& run = tally.run();
-        if (counts != nullptr) {
-          if (group.lane() == 0) counts[q] = run.size;
-          return;
-        }
-        group.sync();
-        if (sorted) run.sort(group);
-        for (std::int64_t rank = group.lane(); rank < run.size; rank += Group::kLanes) {
-          put_neighbor(output, first + rank, run.rows[rank], run.s[rank]);
+        if (pass.goal == Goal::list) {
+          write_row(group, tally.run(), pass, first);
+        } else if (group.lane() == 0) {
+          pass.counts[q] = tally.run().size;
         }
       });
 }
 
 }  // namespace
 
-void scan_strips(Context& context, const Cloud& cloud, const AnyView& strips, const Pass& pass,
+void scan_strips(Context& context, const AnyView& strips, const Search& search, const Pass& pass,
                  const QueryRun& run) {
   // Each round ranks a group's worth of strips, and the k nearest points lie in at most k of them.
   // Past this many rounds, reading the bounds again costs more than the tighter limit saves.
@@ -195,12 +184,12 @@ void scan_strips(Context& context, const Cloud& cloud, const AnyView& strips, co
   const auto rounds =
       static_cast<int>(pass.k == 0 ? 0 : std::min(pass.k / Group::kLanes + 2, kMostRounds));
   visit_dtype<float, double>(strips.dtype(), [&]<class T>(T) {
-    const Scan<T> scan{{cloud, pass}, strips.data_as<T>(), cloud.metric, run.first,
-                       run.size,      run.bounds,          rounds};
+    const Scan<T> scan{
+        SearchView<T>(search), strips.data_as<T>(), run.first, run.size, run.bounds, rounds};
     if (pass.goal != Goal::nearest) return count_or_list(context, scan, pass);
     if (pass.k <= Group::kLanes) return nearest_few(context, scan, pass);
     return nearest_many(context, scan, pass, run.scratch_bytes);
   });
 }
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

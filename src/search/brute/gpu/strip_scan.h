@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-#include "search/common/exhaustive.h"
+#include "search/common/strips.h"
 #include "search/gemm/sketch.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 
 /// For each query of a run and each strip of its member, the filter's least value in that strip.
 struct StripBounds {
@@ -29,7 +29,7 @@ struct QueryRun {
 };
 
 /// Does the pass for a run of queries, skipping the strips that its bounds rule out.
-void scan_strips(Context& context, const Cloud& cloud, const AnyView& strips, const Pass& pass,
+void scan_strips(Context& context, const AnyView& strips, const Search& search, const Pass& pass,
                  const QueryRun& run);
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -12,13 +12,13 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "search/tree/cpu/candidates-inl.h"
+#include "search/common/cpu/candidates-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace voxnear::detail::cells::HWY_NAMESPACE {
+namespace voxnear::detail::search::cells::HWY_NAMESPACE {
 namespace {
 
-using namespace tree::HWY_NAMESPACE;
+using namespace search::HWY_NAMESPACE;
 
 // Waking a thread costs about as much as this many queries.
 constexpr std::int64_t kQueryGrain = 128;
@@ -26,22 +26,16 @@ constexpr std::int64_t kQueryGrain = 128;
 // Ordered queries read and write rows all over memory. This many queries hide a miss.
 constexpr std::int64_t kPrefetchDistance = 8;
 
-/// Consecutive points, to be measured as a tree's leaf is.
+/// Consecutive points, to be measured as a leaf is.
 template <class T>
 struct Stretch {
   const T* axis[kAxes];
   const std::uint32_t* row;
 };
 
-template <class D>
-HWY_INLINE hn::Vec<D> offsets(D d, const Stretch<hn::TFromD<D>>& points, int axis, std::size_t slot,
-                              hn::Vec<D> query) {
-  return hn::Sub(query, hn::LoadU(d, points.axis[axis] + slot));
-}
-
 /// Calls `visit(stretch, slots)` for the query's candidates, with a bit for each slot that is one.
 template <class T, class Visit>
-HWY_INLINE void for_each_stretch(const Search<T>& search, Span span, const tree::Query<T>& query,
+HWY_INLINE void for_each_stretch(const CellView<T>& search, Span span, const Query<T>& query,
                                  const Visit& visit) {
   if (!query.searches) return;
   // All runs are found first, so that their long chains of arithmetic overlap.
@@ -57,9 +51,9 @@ HWY_INLINE void for_each_stretch(const Search<T>& search, Span span, const tree:
   const Grid<T>& grid = search.grid;
   for (int i = 0; i < count; ++i) {
     runs[i].for_each_range(span, [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-      for (std::int64_t at = begin; at < end; at += tree::kWidth) {
+      for (std::int64_t at = begin; at < end; at += kWidth) {
         visit(Stretch<T>{{grid.axis[0] + at, grid.axis[1] + at, grid.axis[2] + at}, grid.rows + at},
-              ~0U >> std::max<std::int64_t>(at + tree::kWidth - end, 0));
+              ~0U >> std::max<std::int64_t>(at + kWidth - end, 0));
       }
     });
   }
@@ -68,7 +62,7 @@ HWY_INLINE void for_each_stretch(const Search<T>& search, Span span, const tree:
 /// Calls `answer(span, query, coming)` for a range of positions, where `coming` is the row of a
 /// later query, whose memory it should prefetch.
 template <class T, class Answer>
-HWY_INLINE void for_each_query(const Search<T>& search, std::int64_t begin, std::int64_t end,
+HWY_INLINE void for_each_query(const CellView<T>& search, std::int64_t begin, std::int64_t end,
                                const Answer& answer) {
   Span span;
   for (std::int64_t position = begin, member_end = 0; position < end; ++position) {
@@ -85,8 +79,8 @@ HWY_INLINE void for_each_query(const Search<T>& search, std::int64_t begin, std:
 }
 
 template <class T>
-HWY_NOINLINE HWY_FLATTEN void collect(const Search<T>& search, Span span,
-                                      const tree::Query<T>& query, Candidates<T>& found) {
+HWY_NOINLINE HWY_FLATTEN void collect(const CellView<T>& search, Span span, const Query<T>& query,
+                                      Candidates<T>& found) {
   found.clear(query.excluded);
   for_each_stretch(search, span, query,
                    [&](const Stretch<T>& points, std::uint32_t slots) HWY_ATTR {
@@ -96,20 +90,20 @@ HWY_NOINLINE HWY_FLATTEN void collect(const Search<T>& search, Span span,
 }
 
 template <class T>
-HWY_NOINLINE HWY_FLATTEN std::int64_t tally(const Search<T>& search, Span span,
-                                            const tree::Query<T>& query) {
+HWY_NOINLINE HWY_FLATTEN std::int64_t tally(const CellView<T>& search, Span span,
+                                            const Query<T>& query) {
   std::int64_t count = 0;
   for_each_stretch(
       search, span, query, [&](const Stretch<T>& points, std::uint32_t slots) HWY_ATTR {
-        T unused[tree::kWidth];
-        if (query.excluded != tree::kNoPoint) slots &= ~slots_of_row(points, query.excluded);
+        T unused[kWidth];
+        if (query.excluded != kNoRow) slots &= ~slots_of_row(points, query.excluded);
         count += popcount(measure(search.metric, points, query.point, query.limit, unused) & slots);
       });
   return count;
 }
 
 template <class T>
-void count_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
+void count_range(const CellView<T>& search, std::int64_t begin, std::int64_t end,
                  std::int64_t* counts) {
   for_each_query(search, begin, end,
                  [&](Span span, const auto& query, std::int64_t coming) HWY_ATTR {
@@ -119,7 +113,7 @@ void count_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
 }
 
 template <class T>
-void nearest_range(const Search<T>& search, std::int64_t begin, std::int64_t end, std::int64_t k,
+void nearest_range(const CellView<T>& search, std::int64_t begin, std::int64_t end, std::int64_t k,
                    const NeighborOutput& output, std::int64_t* counts) {
   Candidates<T> found;
   for_each_query(search, begin, end,
@@ -130,82 +124,54 @@ void nearest_range(const Search<T>& search, std::int64_t begin, std::int64_t end
                    found.keep_lowest(k);
                    found.write(output, query.row * k);
                    for (std::int64_t rank = found.size(); rank < k; ++rank) {
-                     put_neighbor(output, query.row * k + rank, -1, Real<T>::kInfinity);
+                     put_neighbor(output, query.row * k + rank, kNoRow, Real<T>::kInfinity);
                    }
                    if (counts != nullptr) counts[query.row] = found.size();
                  });
 }
 
 template <class T>
-void list_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
-                const tree::Listing& listing) {
+void list_range(const CellView<T>& search, std::int64_t begin, std::int64_t end, const Pass& pass) {
   Candidates<T> found;
   for_each_query(search, begin, end,
                  [&](Span span, const auto& query, std::int64_t coming) HWY_ATTR {
-                   __builtin_prefetch(listing.row_splits + coming);
-                   const std::int64_t first = listing.row_splits[query.row];
-                   const std::int64_t count = listing.row_splits[query.row + 1] - first;
+                   __builtin_prefetch(pass.row_splits + coming);
+                   const std::int64_t first = pass.row_splits[query.row];
+                   const std::int64_t count = pass.row_splits[query.row + 1] - first;
                    if (count == 0) return;
-                   prefetch_output<T>(listing.output, first, count);
+                   prefetch_output<T>(pass.output, first, count);
                    collect(search, span, query, found);
-                   if (listing.sorted) found.keep_lowest(count);
-                   found.write(listing.output, first);
+                   if (pass.sorted) found.keep_lowest(count);
+                   found.write(pass.output, first);
                  });
 }
 
-template <class Body>
-void for_each_range(const Job& job, const Body& body) {
+void walk(const Job& job, const Pass& pass) {
   ++counters().launches;
-  visit_dtype<float, double>(job.queries.points.dtype(), [&]<class T>(T) {
-    const Search<T> search = job.typed<T>();
-    parallel_ranges(job.queries.splits.rows, kQueryGrain,
-                    [&](std::int64_t begin, std::int64_t end) { body(search, begin, end); });
-  });
-}
-
-void nearest(const Job& job, std::int64_t k, const NeighborOutput& output, std::int64_t* counts) {
-  for_each_range(job, [&](const auto& search, std::int64_t begin, std::int64_t end) {
-    nearest_range(search, begin, end, k, output, counts);
-  });
-}
-
-void count(const Job& job, std::int64_t* counts) {
-  for_each_range(job, [&](const auto& search, std::int64_t begin, std::int64_t end) {
-    count_range(search, begin, end, counts);
-  });
-}
-
-void list(const Job& job, const tree::Listing& listing) {
-  for_each_range(job, [&](const auto& search, std::int64_t begin, std::int64_t end) {
-    list_range(search, begin, end, listing);
+  visit_dtype<float, double>(job.queries.dtype(), [&]<class T>(T) {
+    const CellView<T> search(job);
+    parallel_ranges(job.queries.rows(), kQueryGrain, [&](std::int64_t begin, std::int64_t end) {
+      if (pass.goal == Goal::count) return count_range(search, begin, end, pass.counts);
+      if (pass.goal == Goal::list) return list_range(search, begin, end, pass);
+      nearest_range(search, begin, end, pass.k, pass.output, pass.counts);
+    });
   });
 }
 
 }  // namespace
-}  // namespace voxnear::detail::cells::HWY_NAMESPACE
+}  // namespace voxnear::detail::search::cells::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace voxnear::detail::cells {
+namespace voxnear::detail::search::cells {
 namespace {
 
-HWY_EXPORT(nearest);
-HWY_EXPORT(count);
-HWY_EXPORT(list);
+HWY_EXPORT(walk);
 
-const Implements nearest_registration(nearest_op,
-                                      [](Context&, const Job& job, std::int64_t k,
-                                         const NeighborOutput& output, std::int64_t* counts) {
-                                        HWY_DYNAMIC_DISPATCH(nearest)(job, k, output, counts);
-                                      });
-const Implements count_registration(count_op, [](Context&, const Job& job, std::int64_t* counts) {
-  HWY_DYNAMIC_DISPATCH(count)(job, counts);
+const Implements registration(walk_op, [](Context&, const Job& job, const Pass& pass) {
+  HWY_DYNAMIC_DISPATCH(walk)(job, pass);
 });
-const Implements list_registration(list_op,
-                                   [](Context&, const Job& job, const tree::Listing& rows) {
-                                     HWY_DYNAMIC_DISPATCH(list)(job, rows);
-                                   });
 
 }  // namespace
-}  // namespace voxnear::detail::cells
+}  // namespace voxnear::detail::search::cells
 #endif

@@ -1,26 +1,17 @@
 // Searches of a hashed grid on GPUs.
 
-#include "search/tree/gpu/walks.h"
-
 #include "core/checks.h"
 #include "search/cells/layout.h"
 #include "search/common/gpu/query_groups.h"
 
-namespace voxnear::detail::cells {
+namespace voxnear::detail::search::cells {
 namespace {
 
-template <class T>
-VOXNEAR_DEVICE T separation_at(const Search<T>& search, const Point<T>& query, int position) {
-  return tree::separation_of(search.metric, query.axis[0] - search.grid.axis[0][position],
-                             query.axis[1] - search.grid.axis[1][position],
-                             query.axis[2] - search.grid.axis[2][position]);
-}
-
-/// One query and a whole group. Each lane works out one column's run, and then the lanes share the
+/// One query and a whole warp. Each lane works out one column's run, and then the lanes share the
 /// runs' points evenly, as if the runs were laid end to end.
 template <class T>
-class GroupWalk : public tree::QueryWalk<T, Search<T>> {
-  using Base = tree::QueryWalk<T, Search<T>>;
+class GroupWalk : public QueryWalk<T, CellView<T>> {
+  using Base = QueryWalk<T, CellView<T>>;
   using Base::query_, Base::search_, Base::span_;
 
  public:
@@ -67,8 +58,8 @@ class GroupWalk : public tree::QueryWalk<T, Search<T>> {
       const bool real = first + lane < total && (used >> owner & 1) != 0;
       const int at = real ? static_cast<int>(position) : span_.begin;
       const std::uint32_t row = search_.grid.rows[at];
-      collector.offer(group, separation_at(search_, query_.point, at),
-                      static_cast<std::int32_t>(row), real && row != query_.excluded);
+      collector.offer(group, separation_from(search_.metric, query_.point, search_.grid, at), row,
+                      real && row != query_.excluded);
     }
   }
 };
@@ -76,15 +67,16 @@ class GroupWalk : public tree::QueryWalk<T, Search<T>> {
 // Neighbouring queries have runs of about the same lengths, in the same cache lines. With nothing
 // to write in order, a thread for each does less work than a group.
 template <class T>
-void count_by_threads(Context& context, const Search<T>& search, std::int64_t* counts) {
+void count_by_threads(Context& context, const CellView<T>& search, std::int64_t* counts) {
+  note_route("count by threads");
   Executor(context).for_each(
       "grid count", search.query_splits.rows, [=] VOXNEAR_DEVICE(std::int64_t position) {
         const Span span = search.span(search.query_splits.member_of(position));
-        const tree::Query<T> query = search.query(position, span);
+        const Query<T> query = search.query(position, span);
         int count = 0;
         const auto tally = [&](int begin, int end) {
           for (int at = begin; at < end; ++at) {
-            count += separation_at(search, query.point, at) <= query.limit &&
+            count += separation_from(search.metric, query.point, search.grid, at) <= query.limit &&
                      (search.exclude_offset < 0 || search.grid.rows[at] != query.excluded);
           }
         };
@@ -99,35 +91,24 @@ void count_by_threads(Context& context, const Search<T>& search, std::int64_t* c
       });
 }
 
-void nearest(Context& context, const Job& job, std::int64_t k, const NeighborOutput& output,
-             std::int64_t* counts) {
-  visit_dtype<float, double>(job.queries.points.dtype(), [&]<class T>(T) {
-    tree::nearest_by_groups<GroupWalk<T>>(context, job.typed<T>(), k, output, counts,
-                                          job.queries.scratch_bytes);
-  });
-}
-
-void count(Context& context, const Job& job, std::int64_t* counts) {
+void walk(Context& context, const Job& job, const Pass& pass) {
   // Fewer threads would leave most of a GPU idle.
   constexpr std::int64_t kFewestForThreads = 32768;
-  visit_dtype<float, double>(job.queries.points.dtype(), [&]<class T>(T) {
-    if (job.queries.splits.rows >= kFewestForThreads) {
-      count_by_threads(context, job.typed<T>(), counts);
+  visit_dtype<float, double>(job.queries.dtype(), [&]<class T>(T) {
+    const CellView<T> search(job);
+    if (pass.goal == Goal::nearest) {
+      nearest_by_groups<GroupWalk<T>>(context, search, pass, job.scratch_bytes);
+    } else if (pass.goal == Goal::list) {
+      list_by_groups<GroupWalk<T>>(context, search, pass);
+    } else if (job.queries.rows() >= kFewestForThreads) {
+      count_by_threads(context, search, pass.counts);
     } else {
-      tree::count_by_groups<GroupWalk<T>>(context, job.typed<T>(), counts);
+      count_by_groups<GroupWalk<T>>(context, search, pass.counts);
     }
   });
 }
 
-void list(Context& context, const Job& job, const tree::Listing& listing) {
-  visit_dtype<float, double>(job.queries.points.dtype(), [&]<class T>(T) {
-    tree::list_by_groups<GroupWalk<T>>(context, job.typed<T>(), listing);
-  });
-}
-
-const Implements nearest_registration(nearest_op, nearest);
-const Implements count_registration(count_op, count);
-const Implements list_registration(list_op, list);
+const Implements registration(walk_op, walk);
 
 }  // namespace
-}  // namespace voxnear::detail::cells
+}  // namespace voxnear::detail::search::cells

@@ -6,9 +6,9 @@
 #include "backend/executor.h"
 #include "search/cells/cell_grid.h"
 #include "search/cells/layout.h"
-#include "search/common/pairs.h"
+#include "search/common/route.h"
 
-namespace voxnear::detail::cells {
+namespace voxnear::detail::search::cells {
 namespace {
 
 // A cell's size in radii. A GPU works out a query's 9 columns at once, and gains from the fewer
@@ -99,7 +99,6 @@ class GridSearcher final : public Searcher {
   GridSearcher(Context& context, const Cloud& cloud, double radius)
       : splits_(cloud.splits.view()),
         offsets_(cloud.splits.offsets),
-        metric_(cloud.metric),
         dimension_(static_cast<int>(cloud.points.shape()[1])),
         scale_(scale_for<T>(radius)),
         axes_(context.allocate<T>({kAxes, splits_.rows + kPadding})),
@@ -112,55 +111,41 @@ class GridSearcher final : public Searcher {
     context.writes(axes_, rows_, starts_);
   }
 
-  void nearest(Context& context, const Queries& queries, std::int64_t k,
-               const std::optional<Reach>& reach, const NeighborOutput& output,
-               std::int64_t* counts) const override {
-    Array<std::uint32_t> order;
-    const Reach limit = reach.value_or(Reach{Real<double>::kInfinity});
-    nearest_op(context, prepare(context, queries, limit, order), k, output, counts);
+  void run(Context& context, const Search& search, const Pass& pass) const override {
+    walk_op(context, prepare(context, search), pass);
   }
 
-  void count(Context& context, const Queries& queries, const Reach& reach,
-             std::int64_t* counts) const override {
-    Array<std::uint32_t> order;
-    count_op(context, prepare(context, queries, reach, order), counts);
-  }
-
-  [[nodiscard]] Pairs within(Context& context, const Queries& queries, const Reach& reach,
+  [[nodiscard]] Pairs within(Context& context, const Search& search,
                              const PairFormat& format) const override {
-    Array<std::uint32_t> order;
-    const Job job = prepare(context, queries, reach, order);
-    return tree::count_then_list<T>(
-        context, queries.splits.rows, format,
-        [&](std::int64_t* counts) { count_op(context, job, counts); },
-        [&](const tree::Listing& listing) { list_op(context, job, listing); });
+    const Job job = prepare(context, search);
+    return count_then_list(context, job, format,
+                           [&](const Pass& pass) { walk_op(context, job, pass); });
   }
 
  private:
-  // The job points into `order`. As the hash is linear, queries in bucket order read each of their
-  // columns almost in sequence.
-  Job prepare(Context& context, const Queries& queries, const Reach& reach,
-              Array<std::uint32_t>& order) const {
+  // As the hash is linear, queries in bucket order read each of their columns almost in sequence.
+  Job prepare(Context& context, const Search& search) const {
     context.reads(offsets_, axes_, rows_, starts_);
-    if (queries.self) {
-      order = rows_;
-    } else if (queries.splits.rows >= kFewestToOrder) {
-      const Phase phase("order queries");
-      const T* points = queries.points.data_as<T>();
-      order = sort_into_buckets(context, points, dimension_, queries.splits, scale_).rows;
-    }
-    tree::Job asked{nullptr, nullptr, {}, splits_, metric_, queries, reach};
-    asked.order = order.data();
-    return {asked,
+    Job job{search,
             axes_.data(),
             rows_.data(),
             starts_.data(),
             {scale_.along, scale_.across, scale_.width}};
+    if (search.self) {
+      job.query_rows = rows_;
+    } else if (search.queries.rows() >= kFewestToOrder) {
+      const Phase phase("order queries");
+      note_route("ordered queries");
+      const T* points = search.queries.data_as<T>();
+      job.query_rows =
+          sort_into_buckets(context, points, dimension_, search.query_splits, scale_).rows;
+    }
+    job.order = job.query_rows.data();
+    return job;
   }
 
   SplitsView splits_;
   Array<std::int64_t> offsets_;
-  Metric metric_;
   int dimension_;
   Scale<T> scale_;
   Array<T> axes_;
@@ -175,7 +160,7 @@ SearcherPointer build_grid(Context& context, const Cloud& cloud, double radius) 
   return std::make_shared<GridSearcher<double>>(context, cloud, radius);
 }
 
-const Implements registration(build_grid_op, build_grid);
+const Implements registration(build_op, build_grid);
 
 }  // namespace
-}  // namespace voxnear::detail::cells
+}  // namespace voxnear::detail::search::cells

@@ -5,17 +5,19 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "search/common/exhaustive.h"
+#include "search/common/strips.h"
+#include "search/common/visitor.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 
 /// The lanes that hold rows `begin` up to `end`, when lane 0 holds row `first`.
 inline std::uint32_t lanes_between(std::int64_t first, std::int64_t begin, std::int64_t end) {
   const auto from = [first](std::int64_t row) {
-    return ~std::uint64_t{0} << std::clamp<std::int64_t>(row - first, 0, kStrip);
+    return ~std::uint64_t{0} << std::clamp<std::int64_t>(row - first, 0, kWidth);
   };
   return static_cast<std::uint32_t>(from(begin) & ~from(end));
 }
@@ -25,7 +27,7 @@ template <class T>
 class Collector {
  public:
   /// Begins query q. A query that is not finite gets a negative limit.
-  void start(const Pass& pass, const Probes<T>& probes, std::int64_t q);
+  void start(const Pass& pass, const SearchView<T>& search, std::int64_t q);
 
   [[nodiscard]] const T* query() const { return query_; }
 
@@ -36,7 +38,7 @@ class Collector {
   }
 
   /// Offers `rows[i]` with `s[i]` for each bit i of `lanes`. All are within the limit.
-  void offer(const std::int32_t* rows, const T* s, std::uint32_t lanes);
+  void offer(const std::uint32_t* rows, const T* s, std::uint32_t lanes);
 
   /// The same for consecutive rows.
   void offer_from(std::int64_t first_row, const T* s, std::uint32_t lanes);
@@ -44,28 +46,20 @@ class Collector {
   void finish();
 
  private:
-  struct Candidate {
-    T s;
-    std::int32_t row;
-
-    bool operator<(const Candidate& other) const {
-      return s < other.s || (s == other.s && row < other.row);
-    }
-  };
-
-  void take(Candidate candidate);
-  void insert_in_order(Candidate candidate);
+  void take(Candidate<T> candidate);
+  void insert_in_order(Candidate<T> candidate);
   void keep_best();
-  void set_worst(Candidate worst);
+  void set_worst(Candidate<T> worst);
 
   const Pass* pass_ = nullptr;
   const T* query_ = nullptr;
   std::int64_t q_ = 0;
-  std::int64_t excluded_ = -1;
+  std::uint32_t excluded_ = kNoRow;
   std::int64_t count_ = 0;
-  Candidate worst_{};  // only a candidate before this one matters
+  Candidate<T> worst_{};  // only a candidate before this one matters
   T below_worst_ = 0;
-  std::vector<Candidate> held_;
+  std::vector<Candidate<T>> held_;
+  std::unique_ptr<AnyVisitor> visitor_;
 };
 
 /// Queries of one member.
@@ -77,11 +71,9 @@ struct QueryTile {
   std::int64_t end;
 };
 
-/// Runs a pass on several threads: `search` offers the candidates of at most `most` queries.
-/// `order`, if given, rearranges the queries within their members.
+/// Runs a pass on several threads: `offer` offers the candidates of at most `most` queries.
 template <class T>
-void for_each_query_tile(const Cloud& cloud, const Pass& pass, std::int64_t most,
-                         const std::function<void(const QueryTile<T>&)>& search,
-                         const std::uint32_t* order = nullptr);
+void for_each_query_tile(const Search& search, const Pass& pass, std::int64_t most,
+                         const std::function<void(const QueryTile<T>&)>& offer);
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a group of lanes does with one query's candidates. Each collector has:
+// What a warp does with one query's candidates. Each collector has:
 //
 //   limit()                       no candidate with a larger s matters; the same on all lanes
 //   offer(group, s, row, valid)   one candidate from each lane; s is NaN or anything if not valid
@@ -13,32 +13,26 @@
 #include <cstdint>
 
 #include "backend/executor.h"
+#include "primitives/kernels/sorting_networks.h"
 #include "search/common/numbers.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 
-/// Later than every row.
-inline constexpr std::int32_t kNoRow = INT32_MAX;
+/// Blocks to a multiprocessor where each warp has one query. Such walks wait on memory, and need
+/// many warps to hide it.
+template <class T>
+inline constexpr int kResidentBlocks = sizeof(T) == 4 ? 10 : 6;
 
 template <class T>
-struct Candidate {
-  T s;
-  std::int32_t row;
-
-  VOXNEAR_DEVICE bool operator<(const Candidate& other) const {
-    return s < other.s || (s == other.s && row < other.row);
-  }
-
-  [[nodiscard]] VOXNEAR_DEVICE Candidate of_lane(const Group& group, int lane) const {
-    return {group.shuffle(s, lane), group.shuffle(row, lane)};
-  }
-};
+VOXNEAR_DEVICE Candidate<T> of_lane(const Group& group, Candidate<T> candidate, int lane) {
+  return {group.shuffle(candidate.row, lane), group.shuffle(candidate.s, lane)};
+}
 
 /// The k <= 32 best candidates, in order, one in each lane's registers.
 template <class T>
 class LaneList {
  public:
-  VOXNEAR_DEVICE LaneList(int k, T limit) : k_(k), mine_{limit, kNoRow}, worst_(mine_) {}
+  VOXNEAR_DEVICE LaneList(int k, T limit) : k_(k), mine_{kNoRow, limit}, worst_(mine_) {}
 
   [[nodiscard]] VOXNEAR_DEVICE T limit() const { return worst_.s; }
 
@@ -47,14 +41,14 @@ class LaneList {
   /// The candidate whose rank is this lane; its row is `kNoRow` if there is none.
   [[nodiscard]] VOXNEAR_DEVICE Candidate<T> mine() const { return mine_; }
 
-  VOXNEAR_DEVICE void offer(const Group& group, T s, std::int32_t row, bool valid) {
-    const Candidate<T> offered{s, row};
+  VOXNEAR_DEVICE void offer(const Group& group, T s, std::uint32_t row, bool valid) {
+    const Candidate<T> offered{row, s};
     std::uint32_t waiting = group.ballot(valid && offered < worst_);
     while (waiting != 0) {
-      const Candidate<T> next = offered.of_lane(group, lowest_bit(waiting));
-      const Candidate<T> below{group.shuffle_up(mine_.s, 1), group.shuffle_up(mine_.row, 1)};
+      const Candidate<T> next = of_lane(group, offered, lowest_bit(waiting));
+      const Candidate<T> below{group.shuffle_up(mine_.row, 1), group.shuffle_up(mine_.s, 1)};
       if (next < mine_) mine_ = group.lane() > 0 && next < below ? below : next;
-      worst_ = mine_.of_lane(group, k_ - 1);
+      worst_ = of_lane(group, mine_, k_ - 1);
       waiting &= (waiting - 1) & group.ballot(offered < worst_);
     }
   }
@@ -68,8 +62,7 @@ class LaneList {
     const int count = popcount(group.ballot(found));
     if (counts != nullptr && group.lane() == 0) counts[q] = count;
     if (group.lane() >= k_) return;
-    put_neighbor(output, q * k_ + group.lane(), found ? mine_.row : -1,
-                 found ? mine_.s : Real<T>::kInfinity);
+    put_neighbor(output, q * k_ + group.lane(), mine_.row, found ? mine_.s : Real<T>::kInfinity);
   }
 
  private:
@@ -82,10 +75,10 @@ class LaneList {
 template <class T>
 struct CandidateRun {
   T* s;
-  std::int32_t* rows;
+  std::uint32_t* rows;
   std::int64_t size = 0;
 
-  [[nodiscard]] VOXNEAR_DEVICE Candidate<T> at(std::int64_t i) const { return {s[i], rows[i]}; }
+  [[nodiscard]] VOXNEAR_DEVICE Candidate<T> at(std::int64_t i) const { return {rows[i], s[i]}; }
 
   VOXNEAR_DEVICE void put(std::int64_t i, Candidate<T> candidate) const {
     s[i] = candidate.s;
@@ -98,29 +91,15 @@ struct CandidateRun {
     size += popcount(votes);
   }
 
-  /// A bitonic network whose exchanges all point upwards, so that entries past the end, which stand
-  /// for infinity, never move and any size works.
   VOXNEAR_DEVICE void sort(const Group& group) const {
-    const auto count = static_cast<std::uint32_t>(size);
-    group.sync();
-    for (std::uint32_t half = 1; half < count; half *= 2) {
-      for (std::uint32_t gap = half; gap > 0; gap /= 2) {
-        const std::uint32_t partner = gap == half ? 2 * half - 1 : gap;
-        for (std::uint32_t pair = group.lane();; pair += Group::kLanes) {
-          const std::uint32_t low = 2 * pair - (pair & (gap - 1));
-          if (low >= count) break;
-          const std::uint32_t high = low ^ partner;
-          if (high >= count) continue;
-          const Candidate<T> a = at(low);
-          const Candidate<T> b = at(high);
-          if (b < a) {
-            put(low, b);
-            put(high, a);
-          }
-        }
-        group.sync();
+    sort_by_group(group, static_cast<std::uint32_t>(size), [&](std::uint32_t i, std::uint32_t j) {
+      const Candidate<T> a = at(i);
+      const Candidate<T> b = at(j);
+      if (b < a) {
+        put(i, b);
+        put(j, a);
       }
-    }
+    });
   }
 };
 
@@ -137,7 +116,7 @@ class Pile {
 
   /// The run has room for `capacity` candidates, at least a group's lanes more than k.
   VOXNEAR_DEVICE Pile(CandidateRun<T> run, std::int64_t capacity, std::int64_t k, T limit)
-      : run_(run), capacity_(capacity), k_(k), worst_{limit, kNoRow} {}
+      : run_(run), capacity_(capacity), k_(k), worst_{kNoRow, limit} {}
 
   [[nodiscard]] VOXNEAR_DEVICE T limit() const { return worst_.s; }
 
@@ -146,9 +125,9 @@ class Pile {
   /// In order after `settle`.
   [[nodiscard]] VOXNEAR_DEVICE const CandidateRun<T>& run() const { return run_; }
 
-  VOXNEAR_DEVICE void offer(const Group& group, T s, std::int32_t row, bool valid) {
+  VOXNEAR_DEVICE void offer(const Group& group, T s, std::uint32_t row, bool valid) {
     if (run_.size + Group::kLanes > capacity_) settle(group);
-    const Candidate<T> offered{s, row};
+    const Candidate<T> offered{row, s};
     run_.append(group, offered, valid && offered < worst_);
   }
 
@@ -168,7 +147,8 @@ class Pile {
     settle(group);
     if (counts != nullptr && group.lane() == 0) counts[q] = run_.size;
     for (std::int64_t rank = group.lane(); rank < width; rank += Group::kLanes) {
-      const auto entry = rank < run_.size ? run_.at(rank) : Candidate<T>{Real<T>::kInfinity, -1};
+      const auto entry =
+          rank < run_.size ? run_.at(rank) : Candidate<T>{kNoRow, Real<T>::kInfinity};
       put_neighbor(output, q * width + rank, entry.row, entry.s);
     }
   }
@@ -190,10 +170,10 @@ class Tally {
   [[nodiscard]] VOXNEAR_DEVICE T limit() const { return limit_; }
   [[nodiscard]] VOXNEAR_DEVICE const CandidateRun<T>& run() const { return run_; }
 
-  VOXNEAR_DEVICE void offer(const Group& group, T s, std::int32_t row, bool valid) {
+  VOXNEAR_DEVICE void offer(const Group& group, T s, std::uint32_t row, bool valid) {
     const bool inside = valid && s <= limit_;
     if (run_.rows != nullptr) {
-      run_.append(group, {s, row}, inside);
+      run_.append(group, {row, s}, inside);
     } else {
       run_.size += popcount(group.ballot(inside));
     }
@@ -206,4 +186,30 @@ class Tally {
   T limit_;
 };
 
-}  // namespace voxnear::detail::exhaustive
+/// Room for all the pairs of a radius search, in which long rows are gathered and sorted. It is the
+/// output itself, where that has the right types.
+template <class T>
+struct PairRoom {
+  PairRoom(Context& context, const Pass& pass)
+      : s(context.allocate<T>(pass.output.distances == nullptr ? pass.pairs : 0)),
+        rows(context.allocate<std::uint32_t>(pass.output.wide_indices ? pass.pairs : 0)),
+        run{s.empty() ? static_cast<T*>(pass.output.distances) : s.data(),
+            rows.empty() ? static_cast<std::uint32_t*>(pass.output.indices) : rows.data()} {}
+
+  Array<T> s;
+  Array<std::uint32_t> rows;
+  CandidateRun<T> run;
+};
+
+/// Writes a gathered row from entry `first` of the output on.
+template <class T>
+VOXNEAR_DEVICE void write_row(const Group& group, const CandidateRun<T>& run, const Pass& pass,
+                              std::int64_t first) {
+  if (pass.sorted) run.sort(group);
+  group.sync();
+  for (std::int64_t rank = group.lane(); rank < run.size; rank += Group::kLanes) {
+    put_neighbor(pass.output, first + rank, run.rows[rank], run.s[rank]);
+  }
+}
+
+}  // namespace voxnear::detail::search

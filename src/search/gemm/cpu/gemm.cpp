@@ -1,10 +1,11 @@
 // The gemm method on the CPU. The product of sketches never leaves the registers: it is compared
 // with each query's cutoff there, and the few pairs that pass get their exact s at once.
 
+#include "search/gemm/gemm.h"
+
 #include <algorithm>
 #include <vector>
 
-#include "search/brute/brute.h"
 #include "search/common/cpu/collector.h"
 #include "search/gemm/sketch.h"
 
@@ -16,16 +17,16 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "search/common/cpu/distance-inl.h"
+#include "search/common/cpu/strips-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace voxnear::detail::exhaustive::HWY_NAMESPACE {
+namespace voxnear::detail::search::HWY_NAMESPACE {
 namespace {
 
 // A band of six queries by two vectors of points takes 15 of AVX2's 16 registers.
 constexpr int kBand = 6;
 
-using Tag = hn::CappedTag<float, kStrip / 2>;
+using Tag = hn::CappedTag<float, kWidth / 2>;
 
 template <class T>
 class TileSearch {
@@ -57,17 +58,17 @@ class TileSearch {
     const float* strips = sketches.values.data_as<float>();
     const std::int64_t bands = std::ssize(highest_) / kBand;
     constexpr std::int64_t kLine = 64 / sizeof(float);
-    const std::int64_t strip_size = kStrip * dimension_;
+    const std::int64_t strip_size = kWidth * dimension_;
     const std::int64_t share = round_up_to((strip_size + bands - 1) / bands, kLine);
-    for (std::int64_t first = tile_.begin / kStrip * kStrip; first < tile_.end; first += kStrip) {
+    for (std::int64_t first = tile_.begin / kWidth * kWidth; first < tile_.end; first += kWidth) {
       const float* strip = strips + first * dimension_;
-      const std::int64_t ahead = first + kStrip < tile_.end ? strip_size : 0;
+      const std::int64_t ahead = first + kWidth < tile_.end ? strip_size : 0;
       for (std::int64_t band = 0; band < bands; ++band) {
         // Each band fetches its share of the next strip.
         for (std::int64_t i = band * share; i < std::min((band + 1) * share, ahead); i += kLine) {
           hwy::Prefetch(strip + strip_size + i);
         }
-        for (std::size_t lane = 0; lane < kStrip; lane += 2 * hn::Lanes(Tag())) {
+        for (std::size_t lane = 0; lane < kWidth; lane += 2 * hn::Lanes(Tag())) {
           filter(band, strip + lane, sketches.sizes.data() + first + lane, first + lane);
         }
       }
@@ -91,7 +92,7 @@ class TileSearch {
     Vector a0 = hn::Load(d, sizes), a1 = a0, a2 = a0, a3 = a0, a4 = a0, a5 = a0;
     Vector b0 = hn::Load(d, sizes + lanes), b1 = b0, b2 = b0, b3 = b0, b4 = b0, b5 = b0;
     const float* z = bands_.data() + band * dimension_ * kBand;
-    for (const float* end = z + dimension_ * kBand; z != end; z += kBand, columns += kStrip) {
+    for (const float* end = z + dimension_ * kBand; z != end; z += kBand, columns += kWidth) {
       const Vector left = hn::Load(d, columns);
       const Vector right = hn::Load(d, columns + lanes);
       step(z[0], left, right, a0, b0);
@@ -120,7 +121,7 @@ class TileSearch {
 
   HWY_NOINLINE void rank(std::int64_t i, std::int64_t first_row, std::uint32_t lanes) {
     Collector<T>& collector = tile_.collectors[i];
-    T s[kStrip];
+    T s[kWidth];
     std::uint32_t valid = 0;
     const T limit = collector.limit_from(first_row);
     for (lanes &= lanes_between(first_row, tile_.begin, tile_.end); lanes != 0;
@@ -156,11 +157,11 @@ void gemm_tile_double(const Cloud& cloud, const Frames& frames, const Sketches& 
   TileSearch(cloud, frames, tile).run(sketches);
 }
 
-}  // namespace voxnear::detail::exhaustive::HWY_NAMESPACE
+}  // namespace voxnear::detail::search::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 
 HWY_EXPORT(gemm_tile_float);
 HWY_EXPORT(gemm_tile_double);
@@ -170,7 +171,7 @@ namespace {
 // Enough queries that the points' trip from memory is hidden, in whole bands.
 constexpr std::int64_t kTileQueries = 96;
 
-class Gemm final : public ExhaustiveSearcher {
+class Gemm final : public Searcher {
  public:
   Gemm(Context& context, const Cloud& cloud)
       : cloud_(cloud),
@@ -178,16 +179,16 @@ class Gemm final : public ExhaustiveSearcher {
         sketches_(sketch_in_strips(
             context,
             {cloud.points, cloud.splits.view(), 0, cloud.points.rows(), frames_, cloud.metric},
-            kStrip, 1)) {}
+            kWidth, 1)) {}
 
  private:
-  void run(Context& /*context*/, const Pass& pass) const override {
+  void run(Context& /*context*/, const Search& search, const Pass& pass) const override {
     if (cloud_.points.dtype() == DType::float32) {
-      for_each_query_tile<float>(cloud_, pass, kTileQueries, [this](const auto& tile) {
+      for_each_query_tile<float>(search, pass, kTileQueries, [this](const auto& tile) {
         HWY_DYNAMIC_DISPATCH(gemm_tile_float)(cloud_, frames_, sketches_, tile);
       });
     } else {
-      for_each_query_tile<double>(cloud_, pass, kTileQueries, [this](const auto& tile) {
+      for_each_query_tile<double>(search, pass, kTileQueries, [this](const auto& tile) {
         HWY_DYNAMIC_DISPATCH(gemm_tile_double)(cloud_, frames_, sketches_, tile);
       });
     }
@@ -205,5 +206,5 @@ SearcherPointer build_gemm(Context& context, const Cloud& cloud) {
 const Implements registration(build_gemm_op, build_gemm);
 
 }  // namespace
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search
 #endif

@@ -9,7 +9,7 @@
 
 #include "search/gemm/gpu/filter.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 namespace {
 
 // Tensor cores cut their sums off instead of rounding them, and keep few extra bits.
@@ -19,7 +19,7 @@ constexpr Rounding kHalfRounding{0x1.01p-11F, 0x1p-14F, 0x1p-22F};
 constexpr int kSide = 16;
 // A panel is the four strips that the four threads of a quad hold.
 constexpr int kPanelStrips = 4;
-constexpr int kPanelPoints = kPanelStrips * kStrip;
+constexpr int kPanelPoints = kPanelStrips * kWidth;
 constexpr int kPanelFragments = kPanelPoints / kSide;
 
 // A warp multiplies 2 by 4 fragments at a time: 64 sums a thread, which lets 16 warps be resident.
@@ -40,7 +40,7 @@ struct FragmentLayout {
     const std::int64_t group = queries ? row / kWarpQueries : row / kPanelPoints;
     const int at = static_cast<int>(row - group * rows);
     // Thread t of a quad gets columns 2t and 2t + 1 of every 8, and those are to be strip t.
-    const int place = queries ? at : at % kStrip / 2 * 8 + at / kStrip * 2 + at % 2;
+    const int place = queries ? at : at % kWidth / 2 * 8 + at / kWidth * 2 + at % 2;
     const int j = static_cast<int>(axis % kSide);
     const int lane = place % 8 * 4 + j / 4;
     const int upper_rows = place / 8 % 2;
@@ -157,7 +157,7 @@ struct BoundKernel {
                           std::int64_t{panel} * steps * kPanelFragments * Group::kLanes +
                           group.lane();
     const auto* sizes =
-        reinterpret_cast<const float4*>(task.point_sizes + std::int64_t{strip} * kStrip);
+        reinterpret_cast<const float4*>(task.point_sizes + std::int64_t{strip} * kWidth);
     float least[kQueryFragments][2];
     VOXNEAR_UNROLL
     for (auto& pair : least) pair[0] = pair[1] = Real<float>::kInfinity;
@@ -204,4 +204,4 @@ Filter tensor_filter(Context& /*context*/) { return {kHalfRounding, sketch, boun
 const Implements registration(tensor_filter_op, tensor_filter);
 
 }  // namespace
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -7,7 +7,7 @@
 #include "search/brute/gpu/strip_scan.h"
 #include "search/gemm/sketch.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 
 /// One filter's work for a run of queries.
 struct FilterTask {
@@ -26,7 +26,7 @@ struct FilterTask {
   [[nodiscard]] VOXNEAR_DEVICE Row row(std::int64_t i) const {
     if (i >= size) return {nullptr, 0, 0};
     const std::int64_t member = query_splits.member_of(first + i);
-    return {bounds + i * width, static_cast<std::int32_t>(cloud_splits.begin(member) / kStrip),
+    return {bounds + i * width, static_cast<std::int32_t>(cloud_splits.begin(member) / kWidth),
             static_cast<std::int32_t>(strips_for(cloud_splits.end(member)))};
   }
 
@@ -56,4 +56,4 @@ Filter tile_filter();
 /// Float16 on matrix units, for L2, in the back ends that have them.
 extern Op<Filter(Context&)> tensor_filter_op;
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -2,12 +2,13 @@
 // of 32 points, and then each query computes exact distances in the few strips that could matter.
 // No list of survivors can overflow: if the bounds rule out nothing, this is brute force.
 
+#include "search/gemm/gemm.h"
+
 #include <algorithm>
 
-#include "search/brute/brute.h"
 #include "search/gemm/gpu/filter.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 namespace {
 
 // A run of this many queries fills a GPU, so longer ones are used only while they are small.
@@ -17,7 +18,7 @@ constexpr std::int64_t kSmallBytes = std::int64_t{128} << 20;
 // Rows of bounds are whole sectors.
 constexpr std::int64_t kBoundsPerSector = 8;
 
-class Filtered final : public ExhaustiveSearcher {
+class Filtered final : public Searcher {
  public:
   Filtered(Context& context, const Cloud& cloud, const Filter& filter)
       : cloud_(cloud),
@@ -34,27 +35,26 @@ class Filtered final : public ExhaustiveSearcher {
   }
 
  private:
-  void run(Context& context, const Pass& pass) const override {
+  void run(Context& context, const Search& search, const Pass& pass) const override {
     context.reads(strips_, frames_.centres, frames_.spreads, sketches_.values, sketches_.sizes);
-    const Queries& queries = pass.queries;
-    const std::int64_t rows = queries.points.rows();
+    const std::int64_t rows = search.queries.rows();
     // Piles of candidates get half of the scratch.
-    const std::int64_t scratch = queries.scratch_bytes / (pass.k > Group::kLanes ? 2 : 1);
+    const std::int64_t scratch = search.scratch_bytes / (pass.k > Group::kLanes ? 2 : 1);
     const std::int64_t length = run_length(rows, scratch);
     const auto bounds = context.allocate<float>({length, width_});
     for (std::int64_t first = 0; first < rows; first += length) {
       const std::int64_t size = std::min(length, rows - first);
       const Sketches asked = filter_.sketch(
-          context, {queries.points, queries.splits, first, size, frames_, cloud_.metric},
+          context, {search.queries, search.query_splits, first, size, frames_, cloud_.metric},
           /*queries=*/true);
       filter_.bound(
           context,
           {sketches_.values.data(), sketches_.sizes.data(), asked.values.data(), dimension(),
-           cloud_.splits.view(), queries.splits, first, size, bounds.data(), width_},
+           cloud_.splits.view(), search.query_splits, first, size, bounds.data(), width_},
           cloud_.metric);
       const StripBounds found{bounds.data(), width_, asked.sizes.data(), frames_.spreads.data(),
                               filter_.rounding};
-      scan_strips(context, cloud_, strips_, pass, {first, size, scratch, found});
+      scan_strips(context, strips_, search, pass, {first, size, scratch, found});
     }
   }
 
@@ -89,4 +89,4 @@ const Implements registration(build_gemm_op, build_gemm);
 
 constinit decltype(tensor_filter_op) tensor_filter_op;
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

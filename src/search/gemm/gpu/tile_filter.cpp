@@ -4,7 +4,7 @@
 #include "search/common/distance.h"
 #include "search/gemm/gpu/filter.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 namespace {
 
 // 64 sums in registers: ten loads feed 64 steps.
@@ -15,18 +15,18 @@ constexpr int kQueriesPerGroup = kQueriesPerLane * Group::kLanes;
 constexpr int kStripsPerSlice = 8;
 
 struct alignas(16) StripAxis {
-  float z[kStrip];
+  float z[kWidth];
 };
 
 template <Metric kMetric>
 VOXNEAR_DEVICE void bound_strip(const FilterTask& task, const float* queries, std::int32_t strip,
                                 const FilterTask::Row (&rows)[kQueriesPerLane]) {
   const auto* axes = static_cast<const StripAxis*>(task.points) + strip * task.dimension;
-  float sums[kQueriesPerLane][kStrip];
+  float sums[kQueriesPerLane][kWidth];
   VOXNEAR_UNROLL
-  for (int p = 0; p < kStrip; ++p) {
+  for (int p = 0; p < kWidth; ++p) {
     const float start =
-        kMetric == Metric::l2 ? task.point_sizes[std::int64_t{strip} * kStrip + p] : 0;
+        kMetric == Metric::l2 ? task.point_sizes[std::int64_t{strip} * kWidth + p] : 0;
     VOXNEAR_UNROLL
     for (auto& sum : sums) sum[p] = start;
   }
@@ -34,9 +34,9 @@ VOXNEAR_DEVICE void bound_strip(const FilterTask& task, const float* queries, st
     const StripAxis points = axes[axis];
     VOXNEAR_UNROLL
     for (int j = 0; j < kQueriesPerLane; ++j) {
-      const float z = queries[(j * task.dimension + axis) * kStrip];
+      const float z = queries[(j * task.dimension + axis) * kWidth];
       VOXNEAR_UNROLL
-      for (int p = 0; p < kStrip; ++p) {
+      for (int p = 0; p < kWidth; ++p) {
         sums[j][p] = kMetric == Metric::l2 ? fused_multiply_add(z, points.z[p], sums[j][p])
                                            : accumulate<kMetric>(sums[j][p], z - points.z[p]);
       }
@@ -46,7 +46,7 @@ VOXNEAR_DEVICE void bound_strip(const FilterTask& task, const float* queries, st
   for (int j = 0; j < kQueriesPerLane; ++j) {
     float least = sums[j][0];
     VOXNEAR_UNROLL
-    for (int p = 1; p < kStrip; ++p) least = minimum(least, sums[j][p]);
+    for (int p = 1; p < kWidth; ++p) least = minimum(least, sums[j][p]);
     rows[j].put(strip, least);
   }
 }
@@ -82,7 +82,7 @@ void bound(Context& context, const FilterTask& task, Metric metric) {
 }
 
 Sketches sketch(Context& context, const SketchInput& input, bool queries) {
-  return sketch_in_strips(context, input, queries ? kQueriesPerGroup : kStrip,
+  return sketch_in_strips(context, input, queries ? kQueriesPerGroup : kWidth,
                           queries && input.metric == Metric::l2 ? -2 : 1);
 }
 
@@ -90,4 +90,4 @@ Sketches sketch(Context& context, const SketchInput& input, bool queries) {
 
 Filter tile_filter() { return {kFloatRounding, sketch, bound}; }
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -2,7 +2,7 @@
 
 #include "core/checks.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 namespace {
 
 // The median of this many is within a quarter of a standard deviation, which is all that is needed.
@@ -52,10 +52,10 @@ Sketches sketch_in_strips(Context& context, const SketchInput& input, std::int64
                           float factor) {
   const std::int64_t rows = round_up_to(input.rows, multiple);
   const std::int64_t dimension = input.points.shape()[1];
-  const auto values = context.allocate<float>({strips_for(rows), dimension, kStrip});
+  const auto values = context.allocate<float>({strips_for(rows), dimension, kWidth});
   const auto sizes = context.allocate<float>(rows);
   write_sketches(context, input, StripLayout{values.data(), dimension, factor}, sizes);
   return {values, sizes};
 }
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -3,10 +3,10 @@
 #include <span>
 
 #include "backend/cpu/threads.h"
-#include "search/brute/brute.h"
 #include "search/kd_tree/cpu/layout.h"
+#include "search/kd_tree/kd_tree.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 namespace {
 
 // Enough points to tell the widest axis.
@@ -39,7 +39,7 @@ class Builder {
   /// Equal keys split by row, which keeps the lowest rows of duplicates together.
   struct Keyed {
     T key;
-    std::int32_t row;
+    std::uint32_t row;
 
     bool operator<(const Keyed& other) const {
       return key < other.key || (key == other.key && row < other.row);
@@ -61,7 +61,7 @@ class Builder {
       KdMember member{splits_.begin(g), splits_.begin(g), groups};
       for (std::int64_t row = member.begin; row < splits_.end(g); ++row) {
         if (!row_is_finite(points_ + row * dimension_, dimension_)) continue;
-        keyed_.data()[member.end++].row = static_cast<std::int32_t>(row);
+        keyed_.data()[member.end++].row = static_cast<std::uint32_t>(row);
       }
       const KdLevels levels(member);
       groups = levels.first_group[levels.root];
@@ -94,7 +94,7 @@ class Builder {
   }
 
   void split_fully(Part part) {
-    if (strips_for(part.end) - part.begin / kStrip <= 1) return;
+    if (strips_for(part.end) - part.begin / kWidth <= 1) return;
     const std::int64_t middle = split(part);
     split_fully({part.begin, middle});
     split_fully({middle, part.end});
@@ -102,9 +102,9 @@ class Builder {
 
   /// Divides a part of several strips across its widest axis, and returns the border.
   std::int64_t split(Part part) {
-    const std::int64_t first_strip = part.begin / kStrip;
+    const std::int64_t first_strip = part.begin / kWidth;
     const auto strips = static_cast<std::uint64_t>(strips_for(part.end) - first_strip);
-    const std::int64_t middle = (first_strip + std::bit_floor(strips - 1)) * kStrip;
+    const std::int64_t middle = (first_strip + std::bit_floor(strips - 1)) * kWidth;
     const T* column = points_ + widest_axis(part);
     Keyed* keyed = keyed_.data();
     for (std::int64_t i = part.begin; i < part.end; ++i) {
@@ -138,16 +138,16 @@ class Builder {
   }
 
   void allocate_tree() {
-    tree_.strips = zeroed<T>({strips_for(splits_.rows), dimension_, kStrip});
-    tree_.rows = context_.allocate<std::int32_t>(strips_for(splits_.rows) * kStrip);
-    tree_.lows = zeroed<T>({groups_, dimension_, kStrip});
-    tree_.highs = zeroed<T>({groups_, dimension_, kStrip});
-    tree_.lowest_rows = context_.allocate<std::int32_t>(groups_ * kStrip);
+    tree_.strips = zeroed<T>({strips_for(splits_.rows), dimension_, kWidth});
+    tree_.rows = context_.allocate<std::uint32_t>(strips_for(splits_.rows) * kWidth);
+    tree_.lows = zeroed<T>({groups_, dimension_, kWidth});
+    tree_.highs = zeroed<T>({groups_, dimension_, kWidth});
+    tree_.lowest_rows = context_.allocate<std::uint32_t>(groups_ * kWidth);
   }
 
   /// The entry `position` of an array of strips, on its first axis.
   [[nodiscard]] T* column(const Array<T>& strips, std::int64_t position) const {
-    return strips.data() + position / kStrip * kStrip * dimension_ + position % kStrip;
+    return strips.data() + position / kWidth * kWidth * dimension_ + position % kWidth;
   }
 
   void fill(const KdMember& member) {
@@ -156,19 +156,19 @@ class Builder {
         tree_.rows.data()[i] = keyed_.data()[i].row;
         T* target = column(tree_.strips, i);
         for (std::int64_t axis = 0; axis < dimension_; ++axis)
-          target[axis * kStrip] = point(i)[axis];
+          target[axis * kWidth] = point(i)[axis];
       }
     });
     const KdLevels levels(member);
     for (int level = 0; level < levels.root; ++level) {
-      const std::int64_t below = level == 0 ? 0 : levels.first_group[level - 1] * kStrip;
+      const std::int64_t below = level == 0 ? 0 : levels.first_group[level - 1] * kWidth;
       const Part all = level == 0 ? Part{member.begin, member.end}
                                   : Part{below, below + levels.nodes[level - 1]};
-      parallel_ranges(levels.nodes[level], kPointsPerTask / kStrip, [&](auto begin, auto end) {
+      parallel_ranges(levels.nodes[level], kPointsPerTask / kWidth, [&](auto begin, auto end) {
         for (std::int64_t node = begin; node < end; ++node) {
-          const std::int64_t first = (all.begin / kStrip + node) * kStrip;
-          enclose(levels.first_group[level] * kStrip + node, level == 0,
-                  {std::max(first, all.begin), std::min(first + kStrip, all.end)});
+          const std::int64_t first = (all.begin / kWidth + node) * kWidth;
+          enclose(levels.first_group[level] * kWidth + node, level == 0,
+                  {std::max(first, all.begin), std::min(first + kWidth, all.end)});
         }
       });
     }
@@ -179,11 +179,11 @@ class Builder {
     const auto count = static_cast<std::size_t>(children.end - children.begin);
     const T* lows = column(of_points ? tree_.strips : tree_.lows, children.begin);
     const T* highs = column(of_points ? tree_.strips : tree_.highs, children.begin);
-    for (std::int64_t at = 0; at < dimension_ * kStrip; at += kStrip) {
+    for (std::int64_t at = 0; at < dimension_ * kWidth; at += kWidth) {
       column(tree_.lows, box)[at] = std::ranges::min(std::span(lows + at, count));
       column(tree_.highs, box)[at] = std::ranges::max(std::span(highs + at, count));
     }
-    const std::int32_t* rows = (of_points ? tree_.rows : tree_.lowest_rows).data();
+    const std::uint32_t* rows = (of_points ? tree_.rows : tree_.lowest_rows).data();
     tree_.lowest_rows.data()[box] = std::ranges::min(std::span(rows + children.begin, count));
   }
 
@@ -206,4 +206,4 @@ KdTree<T> build_kd_tree(Context& context, const Cloud& cloud) {
 template KdTree<float> build_kd_tree(Context&, const Cloud&);
 template KdTree<double> build_kd_tree(Context&, const Cloud&);
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -10,9 +10,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "search/common/exhaustive.h"
+#include "search/common/strips.h"
 
-namespace voxnear::detail::exhaustive {
+namespace voxnear::detail::search {
 
 struct KdMember {
   std::int64_t begin = 0;  ///< of its finite points, in the tree's order
@@ -23,7 +23,7 @@ struct KdMember {
 /// Where one member's levels are. Level 0 holds the strips of points, and the last the root alone.
 struct KdLevels {
   explicit KdLevels(const KdMember& member) {
-    nodes[0] = member.begin == member.end ? 0 : strips_for(member.end) - member.begin / kStrip;
+    nodes[0] = member.begin == member.end ? 0 : strips_for(member.end) - member.begin / kWidth;
     first_group[0] = member.first_group;
     for (; nodes[root] > 1; ++root) {
       nodes[root + 1] = strips_for(nodes[root]);
@@ -41,15 +41,15 @@ struct KdLevels {
 template <class T>
 struct KdTree {
   std::vector<KdMember> members;
-  Array<T> strips;           ///< `[strips, d, kStrip]`
-  Array<std::int32_t> rows;  ///< each point's row in the cloud
+  Array<T> strips;            ///< `[strips, d, kWidth]`
+  Array<std::uint32_t> rows;  ///< each point's row in the cloud
   // One entry for each node but the roots.
   Array<T> lows;
   Array<T> highs;
-  Array<std::int32_t> lowest_rows;
+  Array<std::uint32_t> lowest_rows;
 };
 
 template <class T>
 KdTree<T> build_kd_tree(Context& context, const Cloud& cloud);
 
-}  // namespace voxnear::detail::exhaustive
+}  // namespace voxnear::detail::search

@@ -13,19 +13,23 @@
 #include <span>
 #include <utility>
 
-#include "search/tree/cpu/lanes-inl.h"
+#include "search/tree/cpu/boxes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace voxnear::detail::tree::HWY_NAMESPACE {
+namespace voxnear::detail::search::tree::HWY_NAMESPACE {
 
-/// A few consecutive queries of one member. If they are neighbours, one walk from the root lists
-/// the leaves near them all, and each then tests only that list.
+/// A "bundle" is a few consecutive queries of one member. If they are neighbours, one walk from the
+/// root lists the leaves near them all, and each then tests only that list.
 template <class T>
 class Bundle {
+  struct Always {
+    bool operator()(const Node<T>&, int, int) const { return true; }
+  };
+
  public:
   static constexpr int kMostQueries = 32;
 
-  explicit Bundle(const Search<T>& search) : search_(search) {}
+  explicit Bundle(const TreeView<T>& search) : search_(search) {}
 
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] Span span() const { return span_; }
@@ -49,10 +53,12 @@ class Bundle {
   }
 
   /// Calls `visit(leaves)` with sets of the leaves whose boxes are within the limit of one of the
-  /// queries. Stops, and returns false, as soon as `visit` does.
-  template <class Visit>
-  HWY_INLINE bool visit_leaves(const Point<T>& query, T limit, const Visit& visit) {
-    if (HWY_UNLIKELY(limit > reach_)) return visit_from_root(query, limit, visit);
+  /// queries. Stops, and returns false, as soon as `visit` does. If the query must walk from the
+  /// root, it leaves out each inner node for which `enters(parent, level, child)` is false.
+  template <class Visit, class Enters = Always>
+  HWY_INLINE bool visit_leaves(const Point<T>& query, T limit, const Visit& visit,
+                               const Enters& enters = {}) {
+    if (HWY_UNLIKELY(limit > reach_)) return visit_from_root(query, limit, visit, enters);
     T unused[kWidth];
     for (int first = 0; first < leaves_; first += 2 * kWidth) {
       std::uint64_t near = measure(search_.metric, boxes_[first / kWidth], query, limit, unused);
@@ -73,8 +79,9 @@ class Bundle {
   static constexpr int kMostLeaves = 6 * kWidth;
 
   // Calls `visit(node, leaf)` for each leaf near the box.
-  template <class Visit>
-  HWY_INLINE bool walk(const Box<T>& box, T limit, const Visit& visit) const {
+  template <class Visit, class Enters = Always>
+  HWY_INLINE bool walk(const Box<T>& box, T limit, const Visit& visit,
+                       const Enters& enters = {}) const {
     int items[kMostLevels * kWidth];
     int levels[kMostLevels * kWidth];
     items[0] = 0;
@@ -87,6 +94,7 @@ class Bundle {
       for (; near != 0; near &= near - 1) {
         const int child = item * kWidth + lowest_bit(near);
         if (level > 0) {
+          if (!enters(node, level, child)) continue;
           items[pending] = child;
           levels[pending++] = level - 1;
         } else if (!visit(node, child)) {
@@ -97,8 +105,9 @@ class Bundle {
     return true;
   }
 
-  template <class Visit>
-  HWY_NOINLINE bool visit_from_root(const Point<T>& query, T limit, const Visit& visit) const {
+  template <class Visit, class Enters>
+  HWY_NOINLINE bool visit_from_root(const Point<T>& query, T limit, const Visit& visit,
+                                    const Enters& enters) const {
     int items[kWidth];
     int count = 0;
     const auto flush = [&]() HWY_ATTR {
@@ -108,7 +117,7 @@ class Bundle {
       items[count++] = leaf;
       return count < kWidth || flush();
     };
-    return walk({query, query}, limit, add) && flush();
+    return walk({query, query}, limit, add, enters) && flush();
   }
 
   // Lists for the first few queries, unless they are near too many leaves.
@@ -121,7 +130,7 @@ class Bundle {
       widest = std::max(widest, query.limit);
     }
     reach = std::min(reach, widest);
-    if (widest < 0 || reach == kInfinity<T>) return false;
+    if (widest < 0 || reach == Real<T>::kInfinity) return false;
     int count = 0;
     const auto add = [&](const Node<T>& node, int leaf) HWY_ATTR {
       if (count == kMostLeaves) return false;
@@ -143,7 +152,7 @@ class Bundle {
     return true;
   }
 
-  const Search<T>& search_;
+  const TreeView<T>& search_;
 
   std::int64_t member_end_ = 0;
   Span span_;
@@ -157,7 +166,7 @@ class Bundle {
   alignas(64) Node<T> boxes_[kMostLeaves / kWidth];
 };
 
-}  // namespace voxnear::detail::tree::HWY_NAMESPACE
+}  // namespace voxnear::detail::search::tree::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

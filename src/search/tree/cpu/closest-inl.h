@@ -12,7 +12,7 @@
 #include "search/tree/cpu/nearest-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace voxnear::detail::tree::HWY_NAMESPACE {
+namespace voxnear::detail::search::tree::HWY_NAMESPACE {
 
 /// Finds the closest point to each of a few neighbouring queries, one in each vector lane. The
 /// queries exclude no row.
@@ -25,11 +25,11 @@ class ClosestPacket {
  public:
   static constexpr int kSize = kMostLanes;
 
-  explicit ClosestPacket(const Search<T>& search) : search_(search) {}
+  explicit ClosestPacket(const TreeView<T>& search) : search_(search) {}
 
-  /// Its row is `kNoPoint` if there is none.
-  [[nodiscard]] Worst<T> best(int lane) const {
-    return {s_[lane], static_cast<std::uint32_t>(rows_[lane])};
+  /// Its row is `kNoRow` if there is none.
+  [[nodiscard]] Candidate<T> best(int lane) const {
+    return {static_cast<std::uint32_t>(rows_[lane]), s_[lane]};
   }
 
   HWY_INLINE void find(const Query<T>* queries, int size, Span span) {
@@ -59,7 +59,7 @@ class ClosestPacket {
       const Point<T> point = searches ? queries[lane].point : Point<T>{};
       for (int axis = 0; axis < kAxes; ++axis) axes_[axis][lane] = point.axis[axis];
       s_[lane] = searches ? queries[lane].limit : -1;
-      rows_[lane] = kNoPoint;
+      rows_[lane] = kNoRow;
       if (!searches) continue;
       region_.add({point, point});
       last_ = lane;
@@ -75,14 +75,14 @@ class ClosestPacket {
 
   template <Metric kMetric>
   HWY_NOINLINE bool walk_twice() {
-    widest_ = kInfinity<T>;
+    widest_ = Real<T>::kInfinity;
     tests_ = 0;
     first_leaf_ = seed_;
     scan<kMetric>(seed_);
     T least = widest_;
     for (const T s : s_) least = s >= 0 && s < least ? s : least;
     const int top = search_.levels.count - 1;
-    return walk<kMetric>(top, 0, -1, least) && walk<kMetric>(top, 0, least, kInfinity<T>);
+    return walk<kMetric>(top, 0, -1, least) && walk<kMetric>(top, 0, least, Real<T>::kInfinity);
   }
 
   // Scans the leaves whose gap to the region is above `done` and at most `limit`.
@@ -158,7 +158,7 @@ class ClosestPacket {
   }
 
   HWY_NOINLINE void finish_alone(const Point<T>& query, int lane) {
-    Worst<T> found = best(lane);
+    Candidate<T> found = best(lane);
     const auto scan_one = [&](int item) HWY_ATTR {
       const Leaf<T>& leaf = search_.leaves[item];
       T s[kWidth];
@@ -167,7 +167,7 @@ class ClosestPacket {
         const int slot = lowest_bit(slots);
         const std::uint32_t row = leaf.row[slot];
         const bool better = (s[slot] < found.s) | ((s[slot] == found.s) & (row < found.row));
-        found = {better ? s[slot] : found.s, better ? row : found.row};
+        found = {better ? row : found.row, better ? s[slot] : found.s};
       }
       seed_ = item;
     };
@@ -176,7 +176,7 @@ class ClosestPacket {
     rows_[lane] = found.row;
   }
 
-  const Search<T>& search_;
+  const TreeView<T>& search_;
   int seed_ = -1;  // a leaf near the last query
 
   Span span_;
@@ -190,7 +190,7 @@ class ClosestPacket {
   alignas(64) Word rows_[kSize];
 };
 
-}  // namespace voxnear::detail::tree::HWY_NAMESPACE
+}  // namespace voxnear::detail::search::tree::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

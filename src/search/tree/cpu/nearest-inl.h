@@ -12,18 +12,11 @@
 #include <cmath>
 #include <utility>
 
+#include "search/common/cpu/candidates-inl.h"
 #include "search/tree/cpu/bundle-inl.h"
-#include "search/tree/cpu/candidates-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace voxnear::detail::tree::HWY_NAMESPACE {
-
-/// Only points that go before this matter.
-template <class T>
-struct Worst {
-  T s;
-  std::uint32_t row;
-};
+namespace voxnear::detail::search::tree::HWY_NAMESPACE {
 
 template <class T>
 int lowest_slot(const T* s, std::uint32_t slots) {
@@ -39,7 +32,7 @@ int lowest_slot(const T* s, std::uint32_t slots) {
 
 template <class T>
 HWY_INLINE std::uint32_t slots_that_may_beat(const T* s, const std::uint32_t* rows,
-                                             Worst<T> worst) {
+                                             Candidate<T> worst) {
   const Tag<T> d;
   std::uint32_t below = 0;
   std::uint32_t tied = 0;
@@ -58,8 +51,8 @@ HWY_INLINE std::uint32_t slots_that_may_beat(const T* s, const std::uint32_t* ro
 
 /// The careful walk: calls `scan(leaf)`, which lowers `worst`, for the nearest boxes first.
 template <class T, class Scan>
-HWY_NOINLINE void descend(const Search<T>& search, Span span, const Point<T>& query,
-                          const Worst<T>& worst, const Scan& scan, int level, int item = 0) {
+HWY_NOINLINE void descend(const TreeView<T>& search, Span span, const Point<T>& query,
+                          const Candidate<T>& worst, const Scan& scan, int level, int item = 0) {
   const Node<T>& node = search.node(level, item);
   T s[kWidth];
   std::uint32_t left = measure(search.metric, node, query, worst.s, s) & span.slots(level, item);
@@ -83,7 +76,7 @@ HWY_NOINLINE void descend(const Search<T>& search, Span span, const Point<T>& qu
 template <class T>
 class NearestFinder {
  public:
-  NearestFinder(const Search<T>& search, std::int64_t k)
+  NearestFinder(const TreeView<T>& search, std::int64_t k)
       : search_(search),
         k_(std::min(k, search.splits.rows)),
         most_collected_(4 * k_ + kWidth),
@@ -103,15 +96,15 @@ class NearestFinder {
       rest_ = rest_ > 0 ? rest_ - 1
                         : std::exchange(next_rest_, std::min(2 * next_rest_ + 1, kLongestRest));
       found_.clear(query.excluded);
-      worst_ = {limit, kNoPoint};
+      worst_ = {kNoRow, limit};
       next_cut_ = k_;
       const auto scan_one = [&](int leaf) HWY_ATTR { scan(query, bundle.span(), leaf); };
       descend(search_, bundle.span(), query.point, worst_, scan_one, search_.levels.count - 1);
-      usual_s_ = kInfinity<T>;
+      usual_s_ = Real<T>::kInfinity;
     }
     found_.keep_lowest(k_);
     const T s = found_.size() == k_ ? found_.s(k_ - 1) : query.limit;
-    usual_s_ = usual_s_ == kInfinity<T> ? s : usual_s_ + (s - usual_s_) * learning_rate_;
+    usual_s_ = usual_s_ == Real<T>::kInfinity ? s : usual_s_ + (s - usual_s_) * learning_rate_;
     reach_ = next_rest_ < kLongestRest ? usual_s_ * margin_ * (margin_ + kGrowth) : -1;
     return found_;
   }
@@ -125,13 +118,13 @@ class NearestFinder {
 
   // If it fails, it may still lower the limit to one that has k points within it.
   HWY_INLINE bool find_by_guess(const Query<T>& query, Bundle<T>& bundle, T& limit) {
-    if (search_.order == nullptr || usual_s_ == kInfinity<T>) return false;
+    if (search_.order == nullptr || usual_s_ == Real<T>::kInfinity) return false;
     T guess = usual_s_;
     for (int attempt = 0; attempt < kGuesses; ++attempt) {
       guess = std::min(limit, guess * (attempt == 0 ? margin_ : margin_ + kGrowth));
       found_.clear(query.excluded);
       const auto collect = [&](LeafSet leaves) HWY_ATTR __attribute__((always_inline)) {
-        found_.offer(search_, bundle.span(), leaves, query.point, guess);
+        found_.offer(search_.metric, search_.leaves, bundle.span(), leaves, query.point, guess);
         return found_.offered() <= most_collected_;
       };
       if (!bundle.visit_leaves(query.point, guess, collect)) {
@@ -145,32 +138,32 @@ class NearestFinder {
   }
 
   void scan(const Query<T>& query, Span span, int item) {
-    found_.offer(search_, span, {&item, 1}, query.point, worst_.s);
+    found_.offer(search_.metric, search_.leaves, span, {&item, 1}, query.point, worst_.s);
     found_.settle();
     if (found_.size() < next_cut_) return;
     found_.keep_lowest(k_);
-    worst_ = {found_.s(k_ - 1), found_.row(k_ - 1)};
+    worst_ = {found_.row(k_ - 1), found_.s(k_ - 1)};
     next_cut_ = k_ + k_ / 2 + 1;
   }
 
-  const Search<T>& search_;
+  const TreeView<T>& search_;
   std::int64_t k_;
   std::int64_t most_collected_;
   T margin_;
   T learning_rate_;  // a larger k scatters less, so it needs fewer queries to average
-  T reach_ = kInfinity<T>;
-  T usual_s_ = kInfinity<T>;  // of recent queries' k-th neighbours; infinity if unknown
+  T reach_ = Real<T>::kInfinity;
+  T usual_s_ = Real<T>::kInfinity;  // of recent queries' k-th neighbours; infinity if unknown
   // Among duplicates, or far from the points, guesses keep failing. Each failure in a row doubles
   // the number of queries that go without one.
   int rest_ = 0;
   int next_rest_ = 0;
   Candidates<T> found_;
   // The careful walk's k-th best so far, and the number of candidates at which it is renewed.
-  Worst<T> worst_{};
+  Candidate<T> worst_{};
   std::int64_t next_cut_ = 0;
 };
 
-}  // namespace voxnear::detail::tree::HWY_NAMESPACE
+}  // namespace voxnear::detail::search::tree::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -1,10 +1,12 @@
-// The CPU's tree walks: one query at a time, against all 32 slots of a node or leaf at once; or
-// for k = 1 a packet of them. Queries come in curve order, so each finds in the cache what the one
-// before it used.
+// The CPU's walks of the BVH: one query at a time, against all 32 slots of a node or leaf at once;
+// or for k = 1 a packet of them. Queries come in curve order, so each finds in the cache what the
+// one before it used.
 
 #include <algorithm>
 
 #include "core/checks.h"
+#include "search/common/route.h"
+#include "search/common/visitor.h"
 #include "search/tree/layout.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -17,15 +19,15 @@
 #include "search/tree/cpu/closest-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace voxnear::detail::tree::HWY_NAMESPACE {
+namespace voxnear::detail::search::tree::HWY_NAMESPACE {
 namespace {
 
 // Waking a thread costs about as much as this many queries, and a run of them learns its guess.
 constexpr std::int64_t kQueryGrain = 128;
 
-/// Returns the query's row.
+/// Prefetches the query at a position, and returns its row.
 template <class T>
-HWY_INLINE std::int64_t prefetch_query(const Search<T>& search, std::int64_t position) {
+HWY_INLINE std::int64_t prefetch_query(const TreeView<T>& search, std::int64_t position) {
   const std::int64_t row = search.row_at(position);
   __builtin_prefetch(search.queries + row * search.dimension);
   __builtin_prefetch(search.queries + (row + 1) * search.dimension - 1);
@@ -33,34 +35,34 @@ HWY_INLINE std::int64_t prefetch_query(const Search<T>& search, std::int64_t pos
   return row;
 }
 
-/// Calls `answer(query, coming)` for a range of positions. Ordered queries read and write rows all
-/// over memory, so `coming` is the row of one a bundle later, whose memory it should prefetch.
-/// `reach` is read anew for each bundle.
+/// Calls `answer(position, query, coming)` for a range of positions. Ordered queries read and write
+/// rows all over memory, so `coming` is the row of one a bundle later, whose memory it should
+/// prefetch. `reach` is read anew for each bundle.
 template <class T, class Answer>
-HWY_INLINE void for_each_query(const Search<T>& search, Bundle<T>& bundle, std::int64_t begin,
+HWY_INLINE void for_each_query(const TreeView<T>& search, Bundle<T>& bundle, std::int64_t begin,
                                std::int64_t end, const T& reach, const Answer& answer) {
   for (; begin < end; begin += bundle.size()) {
     bundle.load(begin, end, reach);
     for (int i = 0; i < bundle.size(); ++i) {
       const std::int64_t coming = std::min(begin + i + Bundle<T>::kMostQueries, end - 1);
-      answer(bundle[i], prefetch_query(search, coming));
+      answer(static_cast<int>(begin + i), bundle[i], prefetch_query(search, coming));
     }
   }
 }
 
 template <class T>
-HWY_NOINLINE void nearest_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
+HWY_NOINLINE void nearest_range(const TreeView<T>& search, std::int64_t begin, std::int64_t end,
                                 std::int64_t k, const NeighborOutput& output,
                                 std::int64_t* counts) {
   Bundle<T> bundle(search);
   NearestFinder<T> finder(search, k);
-  const auto answer = [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
+  const auto answer = [&](int /*position*/, const Query<T>& query, std::int64_t coming) HWY_ATTR {
     prefetch_output<T>(output, coming * k, k);
     if (counts != nullptr) __builtin_prefetch(counts + coming, 1);
     const Candidates<T>& found = finder.find(query, bundle);
     found.write(output, query.row * k);
     for (std::int64_t rank = found.size(); rank < k; ++rank) {
-      put_neighbor(output, query.row * k + rank, -1, kInfinity<T>);
+      put_neighbor(output, query.row * k + rank, kNoRow, Real<T>::kInfinity);
     }
     if (counts != nullptr) counts[query.row] = found.size();
   };
@@ -68,7 +70,7 @@ HWY_NOINLINE void nearest_range(const Search<T>& search, std::int64_t begin, std
 }
 
 template <class T>
-HWY_NOINLINE void closest_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
+HWY_NOINLINE void closest_range(const TreeView<T>& search, std::int64_t begin, std::int64_t end,
                                 const NeighborOutput& output, std::int64_t* counts) {
   constexpr int kSize = ClosestPacket<T>::kSize;
   // Queries that are not ordered are not neighbours.
@@ -87,129 +89,129 @@ HWY_NOINLINE void closest_range(const Search<T>& search, std::int64_t begin, std
       }
       packet.find(queries, size, span);
       for (int i = 0; i < size; ++i) {
-        const Worst<T> best = packet.best(i);
-        const bool found = best.row != kNoPoint;
-        put_neighbor(output, queries[i].row, static_cast<std::int32_t>(best.row),
-                     found ? best.s : kInfinity<T>);
+        const Candidate<T> best = packet.best(i);
+        const bool found = best.row != kNoRow;
+        put_neighbor(output, queries[i].row, best.row, found ? best.s : Real<T>::kInfinity);
         if (counts != nullptr) counts[queries[i].row] = found;
       }
     }
   }
 }
 
+/// One bit for each point of a leaf that the query finds.
 template <class T>
-HWY_INLINE int count_in(const Search<T>& search, Span span, LeafSet leaves, const Query<T>& query) {
-  int count = 0;
-  for (; leaves.bits != 0; leaves.bits &= leaves.bits - 1) {
-    const int item = leaves.items[lowest_bit(leaves.bits)];
-    const Leaf<T>& leaf = search.leaves[item];
-    T unused[kWidth];
-    std::uint32_t slots = measure(search.metric, leaf, query.point, query.limit, unused);
-    if (query.excluded != kNoPoint) slots &= ~slots_of_row(leaf, query.excluded);
-    count += popcount(in_span(slots, span, item));
-  }
-  return count;
+HWY_INLINE std::uint32_t slots_found(const TreeView<T>& search, Span span, int leaf,
+                                     const Query<T>& query) {
+  T unused[kWidth];
+  return in_span(measure(search.metric, search.leaves[leaf], query.point, query.limit, unused),
+                 span, leaf);
 }
 
 template <class T>
-HWY_NOINLINE void count_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
-                              std::int64_t* counts) {
+HWY_NOINLINE void visit_range(const TreeView<T>& search, std::int64_t begin, std::int64_t end,
+                              AnyVisitor& visitor) {
+  const AnyVisitor::Traits traits = visitor.traits();
+  // A visitor that only adds up is called once for a query, and any other for each leaf.
+  const bool adds_up = traits.tallies && !traits.stops && !traits.prunes;
   Bundle<T> bundle(search);
-  const auto answer = [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
-    __builtin_prefetch(counts + coming, 1);
-    std::int64_t count = 0;
-    const auto tally = [&](LeafSet leaves) HWY_ATTR {
-      count += count_in(search, bundle.span(), leaves, query);
+  const auto answer = [&](int position, const Query<T>& query, std::int64_t coming) HWY_ATTR {
+    const Span span = bundle.span();
+    bool going = visitor.start(position, query.row, coming) && query.searches;
+    int total = 0;
+    const auto wants = [&](int level, int child) HWY_ATTR {
+      return going && (!traits.prunes || visitor.wants(span.clip(search.below(level, child))));
+    };
+    const auto enters = [&](const Node<T>& node, int level, int child) HWY_ATTR {
+      if (!wants(level, child)) return false;
+      if (!traits.tallies || !span.holds(search.below(level, child)) ||
+          to_far_corner(search.metric, node.box(child % kWidth), query.point) > query.limit) {
+        return true;
+      }
+      going = visitor.tally(node.size[child % kWidth]);
+      return false;
+    };
+    const auto add_up = [&](LeafSet leaves) HWY_ATTR {
+      for (; leaves.bits != 0; leaves.bits &= leaves.bits - 1) {
+        total += popcount(slots_found(search, span, leaves.items[lowest_bit(leaves.bits)], query));
+      }
       return true;
     };
-    if (query.searches) bundle.visit_leaves(query.point, query.limit, tally);
-    counts[query.row] = count;
+    const auto hand_over = [&](LeafSet leaves) HWY_ATTR {
+      for (; leaves.bits != 0 && going; leaves.bits &= leaves.bits - 1) {
+        const int leaf = leaves.items[lowest_bit(leaves.bits)];
+        const std::uint32_t slots = wants(0, leaf) ? slots_found(search, span, leaf, query) : 0;
+        if (slots == 0) continue;
+        going =
+            traits.tallies ? visitor.tally(popcount(slots)) : visitor.take(leaf * kWidth, slots);
+      }
+      return going;
+    };
+    if (going && adds_up) {
+      bundle.visit_leaves(query.point, query.limit, add_up, enters);
+      visitor.tally(total);
+    } else if (going) {
+      bundle.visit_leaves(query.point, query.limit, hand_over, enters);
+    }
+    visitor.finish();
   };
-  for_each_query(search, bundle, begin, end, kInfinity<T>, answer);
+  for_each_query(search, bundle, begin, end, Real<T>::kInfinity, answer);
 }
 
 template <class T>
-HWY_NOINLINE void list_range(const Search<T>& search, std::int64_t begin, std::int64_t end,
-                             const Listing& listing) {
+HWY_NOINLINE void list_range(const TreeView<T>& search, std::int64_t begin, std::int64_t end,
+                             const Pass& pass) {
   Bundle<T> bundle(search);
   Candidates<T> found;
-  const auto answer = [&](const Query<T>& query, std::int64_t coming) HWY_ATTR {
-    __builtin_prefetch(listing.row_splits + coming);
-    const std::int64_t first = listing.row_splits[query.row];
-    const std::int64_t count = listing.row_splits[query.row + 1] - first;
+  const auto answer = [&](int /*position*/, const Query<T>& query, std::int64_t coming) HWY_ATTR {
+    __builtin_prefetch(pass.row_splits + coming);
+    const std::int64_t first = pass.row_splits[query.row];
+    const std::int64_t count = pass.row_splits[query.row + 1] - first;
     if (count == 0) return;
-    prefetch_output<T>(listing.output, first, count);
+    prefetch_output<T>(pass.output, first, count);
     found.clear(query.excluded);
     bundle.visit_leaves(query.point, query.limit, [&](LeafSet leaves) HWY_ATTR {
-      found.offer(search, bundle.span(), leaves, query.point, query.limit);
+      found.offer(search.metric, search.leaves, bundle.span(), leaves, query.point, query.limit);
       return true;
     });
     found.settle();
-    if (listing.sorted) found.keep_lowest(count);
-    found.write(listing.output, first);
+    if (pass.sorted) found.keep_lowest(count);
+    found.write(pass.output, first);
   };
-  for_each_query(search, bundle, begin, end, kInfinity<T>, answer);
+  for_each_query(search, bundle, begin, end, Real<T>::kInfinity, answer);
 }
 
-template <class Body>
-void for_each_range(const Job& job, const Body& body) {
+void walk(const Job& job, const Pass& pass) {
+  const bool closest = pass.k == 1 && job.exclude_offset < 0;
+  note_route(pass.goal == Goal::visit  ? "visit in bundles"
+             : pass.goal == Goal::list ? "list in bundles"
+             : closest                 ? "closest in packets"
+                                       : "nearest in bundles");
   ++counters().launches;
-  visit_dtype<float, double>(job.queries.points.dtype(), [&]<class T>(T) {
-    const Search<T> search(job);
-    parallel_ranges(job.queries.splits.rows, kQueryGrain,
-                    [&](std::int64_t begin, std::int64_t end) { body(search, begin, end); });
-  });
-}
-
-void nearest(const Job& job, std::int64_t k, const NeighborOutput& output, std::int64_t* counts) {
-  for_each_range(job, [&](const auto& search, std::int64_t begin, std::int64_t end) {
-    if (k == 1 && job.queries.exclude_offset < 0)
-      return closest_range(search, begin, end, output, counts);
-    nearest_range(search, begin, end, k, output, counts);
-  });
-}
-
-void count(const Job& job, std::int64_t* counts) {
-  for_each_range(job, [&](const auto& search, std::int64_t begin, std::int64_t end) {
-    count_range(search, begin, end, counts);
-  });
-}
-
-void list(const Job& job, const Listing& listing) {
-  for_each_range(job, [&](const auto& search, std::int64_t begin, std::int64_t end) {
-    list_range(search, begin, end, listing);
+  visit_dtype<float, double>(job.queries.dtype(), [&]<class T>(T) {
+    const TreeView<T> search(job);
+    parallel_ranges(job.queries.rows(), kQueryGrain, [&](std::int64_t begin, std::int64_t end) {
+      if (pass.goal == Goal::visit) return visit_range(search, begin, end, *pass.visitor->clone());
+      if (pass.goal == Goal::list) return list_range(search, begin, end, pass);
+      if (closest) return closest_range(search, begin, end, pass.output, pass.counts);
+      nearest_range(search, begin, end, pass.k, pass.output, pass.counts);
+    });
   });
 }
 
 }  // namespace
-}  // namespace voxnear::detail::tree::HWY_NAMESPACE
+}  // namespace voxnear::detail::search::tree::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace voxnear::detail::tree {
+namespace voxnear::detail::search::tree {
 namespace {
 
-HWY_EXPORT(nearest);
-HWY_EXPORT(count);
-HWY_EXPORT(list);
+HWY_EXPORT(walk);
 
-void dispatch_nearest(Context& /*context*/, const Job& job, std::int64_t k,
-                      const NeighborOutput& output, std::int64_t* counts) {
-  HWY_DYNAMIC_DISPATCH(nearest)(job, k, output, counts);
-}
-
-void dispatch_count(Context& /*context*/, const Job& job, std::int64_t* counts) {
-  HWY_DYNAMIC_DISPATCH(count)(job, counts);
-}
-
-void dispatch_list(Context& /*context*/, const Job& job, const Listing& listing) {
-  HWY_DYNAMIC_DISPATCH(list)(job, listing);
-}
-
-const Implements nearest_registration(nearest_op, dispatch_nearest);
-const Implements count_registration(count_op, dispatch_count);
-const Implements list_registration(list_op, dispatch_list);
+const Implements registration(single_op, [](Context&, const Job& job, const Pass& pass) {
+  HWY_DYNAMIC_DISPATCH(walk)(job, pass);
+});
 
 }  // namespace
-}  // namespace voxnear::detail::tree
+}  // namespace voxnear::detail::search::tree
 #endif

@@ -1,17 +1,19 @@
 #pragma once
 
-// A packet is 32 queries that are neighbours on the curve and walk the tree together, one in each
+// A packet is 32 queries that are neighbours on the curve and walk the BVH together, one in each
 // lane. A leaf that any of them needs is read once, and all measure its points in step, so lanes
 // never diverge.
 
 #include <cstdint>
 
 #include "search/common/numbers.h"
-#include "search/tree/gpu/shortlist.h"
 #include "search/tree/gpu/walks.h"
 #include "search/tree/kernels/boxes.h"
 
-namespace voxnear::detail::tree {
+namespace voxnear::detail::search::tree {
+
+/// What stands in the `row` of the candidates that a packet finds.
+enum class Label : std::uint8_t { row, position };
 
 /// Points that a packet measures at a time.
 inline constexpr int kStep = 8;
@@ -36,7 +38,7 @@ VOXNEAR_DEVICE T greatest(const Group& group, T value) {
 /// Calls `body(group, range, shared)` for each packet. Each is a block of its own, so the compiler
 /// knows that its lanes branch alike, and a slow packet holds up no other.
 template <class Shared, int kResident, class T, class Body>
-void for_each_packet(Context& context, const char* name, const Search<T>& search, Body body) {
+void for_each_packet(Context& context, const char* name, const TreeView<T>& search, Body body) {
   const PacketRange* packets = search.packets;
   Executor(context).for_each_block<Group::kLanes, Shared, kResident>(
       name, search.packet_count, [=] VOXNEAR_DEVICE(const Block& block, Shared& shared) {
@@ -45,10 +47,10 @@ void for_each_packet(Context& context, const char* name, const Search<T>& search
       });
 }
 
-template <class T>
+template <class T, Label kLabel = Label::row>
 class Packet {
  public:
-  VOXNEAR_DEVICE Packet(const Group& group, const Search<T>& search, const PacketRange& range,
+  VOXNEAR_DEVICE Packet(const Group& group, const TreeView<T>& search, const PacketRange& range,
                         Stage<T>& stage)
       : span(search.span(range.member)), search_(search), stage_(stage) {
     if (group.lane() < range.size) {
@@ -59,30 +61,27 @@ class Packet {
   }
 
   /// For a lane with nothing to find: from now on it passes no comparison.
-  VOXNEAR_DEVICE void retire() {
-    query = {{{kNan<T>, kNan<T>, kNan<T>}}, 0, query.row, kNoPoint, false};
-  }
+  VOXNEAR_DEVICE void retire() { query = {Point<T>::nowhere(), 0, query.row, kNoRow, false}; }
 
   /// Makes `region` the box around the queries of the lanes that take part.
   VOXNEAR_DEVICE void enclose_lanes(const Group& group, bool takes_part) {
     region = enclose(group, takes_part ? Box<T>{query.point, query.point} : Box<T>::empty());
   }
 
-  /// In each lane that takes part, calls `take(entry)` for the points within the query's limit.
-  template <class Take>
-  VOXNEAR_DEVICE void for_each_within(const Group& group, bool takes_part, const Take& take) {
-    enclose_lanes(group, takes_part);
-    const T limit = takes_part ? query.limit : -1;
-    const T widest = greatest(group, takes_part ? query.limit : 0);
+  /// Calls `take(candidate)` in each lane for the points within its `limit`, which is -1 if the
+  /// lane takes no part, and which `take` may lower. All lanes enter a child if they agree that
+  /// `wanted(node, level, child)`.
+  template <class Wanted, class Take>
+  VOXNEAR_DEVICE void for_each_within(const Group& group, const T& limit, const Wanted& wanted,
+                                      const Take& take) {
+    enclose_lanes(group, limit >= 0);
+    const T widest = greatest(group, limit >= 0 ? limit : 0);
     const auto take_staged = [&] {
       while (has_step()) {
-        step([&](Entry<T> entry) {
-          if (entry.s <= limit && entry.row != query.excluded) take(entry);
+        step([&](Candidate<T> entry) {
+          if (entry.s <= limit) take(entry);
         });
       }
-    };
-    const auto wanted = [&](const Node<T>& node, int slot) {
-      return group.any(gap(node, slot) <= limit);
     };
     walk_within(group, search_, span, region, widest, wanted, [&](int leaf) {
       stage(group, leaf, widest);
@@ -93,7 +92,7 @@ class Packet {
   }
 
   [[nodiscard]] VOXNEAR_DEVICE T gap(const Node<T>& node, int slot) const {
-    return gap_between(search_.metric, Box<T>::of(node, slot), {query.point, query.point});
+    return gap_between(search_.metric, node.box(slot), {query.point, query.point});
   }
 
   /// Stages a leaf's points that are within `widest` of the region. One test of each, in its own
@@ -105,11 +104,12 @@ class Packet {
     const std::uint32_t row = leaf.row[lane];
     const bool near = gap_between(search_.metric, {point, point}, region) <= widest;
     const std::uint32_t kept =
-        group.ballot(near && row != kNoPoint && span.holds(item * kWidth + lane));
+        group.ballot(near && row != kNoRow && span.holds(item * kWidth + lane));
     group.sync();
     if ((kept >> lane & 1) != 0) {
       stage_[staged_ + popcount(kept & ((1U << lane) - 1))] = {
-          row, {point.axis[0], point.axis[1], point.axis[2]}};
+          kLabel == Label::row ? row : static_cast<std::uint32_t>(item * kWidth + lane),
+          {point.axis[0], point.axis[1], point.axis[2]}};
     }
     staged_ += popcount(kept);
     group.sync();
@@ -120,7 +120,7 @@ class Packet {
     const int missing = -staged_ & (kStep - 1);
     group.sync();
     if (group.lane() < missing)
-      stage_[staged_ + group.lane()] = {kNoPoint, {kNan<T>, kNan<T>, kNan<T>}};
+      stage_[staged_ + group.lane()] = {kNoRow, {Real<T>::kNaN, Real<T>::kNaN, Real<T>::kNaN}};
     staged_ += missing;
     group.sync();
   }
@@ -139,14 +139,14 @@ class Packet {
 
   Span span;
   int position = -1;
-  Query<T> query{{}, 0, kNoPoint, kNoPoint, false};  ///< its row is kNoPoint if the lane has none
+  Query<T> query{{}, 0, kNoRow, kNoRow, false};  ///< its row is kNoRow if the lane has none
   Box<T> region;
 
  private:
   // All loads come before the first `take`, whose stores the compiler would not move them across.
   template <Metric kMetric, class Take>
   VOXNEAR_DEVICE void measure(const Take& take) const {
-    Entry<T> entries[kStep];
+    Candidate<T> entries[kStep];
     VOXNEAR_UNROLL
     for (int i = 0; i < kStep; ++i) {
       const StagedPoint<T> point = stage_[staged_ + i];
@@ -158,9 +158,9 @@ class Packet {
     for (int i = 0; i < kStep; ++i) take(entries[i]);
   }
 
-  const Search<T>& search_;
+  const TreeView<T>& search_;
   Stage<T>& stage_;
   int staged_ = 0;
 };
 
-}  // namespace voxnear::detail::tree
+}  // namespace voxnear::detail::search::tree

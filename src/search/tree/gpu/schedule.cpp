@@ -8,7 +8,7 @@
 #include "core/checks.h"
 #include "search/tree/gpu/walks.h"
 
-namespace voxnear::detail::tree {
+namespace voxnear::detail::search::tree {
 namespace {
 
 constexpr int kParts = 4;
@@ -39,15 +39,15 @@ VOXNEAR_DEVICE PacketRange range_of(const SplitsView& splits, std::int64_t packe
           static_cast<int>(member)};
 }
 
-/// Of the box around some of the packet's queries, or 0.
+/// The width of the box around some of the packet's queries, or 0 for an empty packet.
 template <class T>
-VOXNEAR_DEVICE int width_of(const Search<T>& search, const PacketRange& range) {
+VOXNEAR_DEVICE int width_of(const TreeView<T>& search, const PacketRange& range) {
   if (range.size == 0) return 0;
   auto box = Box<T>::empty();
   VOXNEAR_UNROLL
   for (int i = 0; i <= kWidth; i += kWidth / 8) {
     const std::uint32_t row = search.row_at(range.first + minimum(i, range.size - 1));
-    const auto point = Point<T>::load(search.queries, search.dimension, row);
+    const auto point = search.point(row);
     box.add({point, point});
   }
   T width = 0;
@@ -80,7 +80,7 @@ VOXNEAR_DEVICE int take_slots(const Group& group, int* cursor, int count) {
 // Wide packets fill the slots from the front. The others fill them from the back, so that outliers,
 // which come last on the curve and are all slow, start early too. Slots in between stay empty.
 template <class T>
-Array<PacketRange> schedule_packets(Context& context, const Search<T>& search) {
+Array<PacketRange> schedule_packets(Context& context, const TreeView<T>& search) {
   const std::int64_t groups = (packets_for(search.query_splits) - 1) / Group::kLanes + 1;
   const std::int64_t count = groups * kSlotsPerGroup;
   // The cursors lie in a further slot, so that one fill clears all.
@@ -107,12 +107,11 @@ Array<PacketRange> schedule_packets(Context& context, const Search<T>& search) {
 }
 
 Array<PacketRange> schedule(Context& context, const Job& job) {
-  return visit_dtype<float, double>(job.queries.points.dtype(), [&]<class T>(T) {
-    return schedule_packets(context, Search<T>(job));
-  });
+  return visit_dtype<float, double>(
+      job.queries.dtype(), [&]<class T>(T) { return schedule_packets(context, TreeView<T>(job)); });
 }
 
 const Implements registration(schedule_op, schedule);
 
 }  // namespace
-}  // namespace voxnear::detail::tree
+}  // namespace voxnear::detail::search::tree

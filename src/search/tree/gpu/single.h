@@ -1,6 +1,6 @@
 #pragma once
 
-// One query with a whole group to itself, and one point of a leaf in each lane. It does not care
+// One query with a whole warp to itself, and one point of a leaf in each lane. It does not care
 // how far it is from other queries.
 
 #include <cstdint>
@@ -8,11 +8,13 @@
 #include "search/common/gpu/query_groups.h"
 #include "search/tree/gpu/walks.h"
 
-namespace voxnear::detail::tree {
+namespace voxnear::detail::search::tree {
+
+static_assert(kWidth == Group::kLanes);
 
 template <class T>
-class Single : public QueryWalk<T, Search<T>> {
-  using Base = QueryWalk<T, Search<T>>;
+class Single : public QueryWalk<T, TreeView<T>> {
+  using Base = QueryWalk<T, TreeView<T>>;
   using Base::query_, Base::search_, Base::span_;
 
  public:
@@ -34,7 +36,8 @@ class Single : public QueryWalk<T, Search<T>> {
     if (!query_.searches) return;
     walk_within(
         group, search_, span_, {query_.point, query_.point}, query_.limit,
-        [](const Node<T>&, int) { return true; }, [&](int leaf) { offer(group, leaf, tally); });
+        [](const Node<T>&, int, int) { return true; },
+        [&](int leaf) { offer(group, leaf, tally); });
   }
 
  private:
@@ -42,13 +45,10 @@ class Single : public QueryWalk<T, Search<T>> {
   VOXNEAR_DEVICE void offer(const Group& group, int item, Collector& collector) const {
     const Leaf<T>& leaf = search_.leaves[item];
     const int lane = group.lane();
-    const T s = separation_of(search_.metric, query_.point.axis[0] - leaf.axis[0][lane],
-                              query_.point.axis[1] - leaf.axis[1][lane],
-                              query_.point.axis[2] - leaf.axis[2][lane]);
+    const T s = separation_from(search_.metric, query_.point, leaf, lane);
     const std::uint32_t row = leaf.row[lane];
-    collector.offer(group, s, static_cast<std::int32_t>(row),
-                    span_.holds(item * kWidth + lane) && row != query_.excluded);
+    collector.offer(group, s, row, span_.holds(item * kWidth + lane) && row != query_.excluded);
   }
 };
 
-}  // namespace voxnear::detail::tree
+}  // namespace voxnear::detail::search::tree

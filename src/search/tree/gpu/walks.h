@@ -1,45 +1,14 @@
 #pragma once
 
-// Two ways for a group of lanes to walk a tree. In both, lane i judges child i of the current node,
+// Two ways for a warp to walk the BVH. In both, lane i judges child i of the current node,
 // and lane l remembers which children are left at level l, so neither needs a stack in memory.
 
 #include <cstdint>
 
 #include "backend/executor.h"
-#include "search/common/distance.h"
 #include "search/tree/layout.h"
 
-namespace voxnear::detail::tree {
-
-static_assert(kWidth == Group::kLanes);
-
-/// s from the differences along each axis. It is NaN if they all are.
-template <Metric kMetric, class T>
-VOXNEAR_DEVICE T separation_of(T x, T y, T z) {
-  const T first = kMetric == Metric::l2 ? x * x : absolute(x);
-  return accumulate<kMetric>(accumulate<kMetric>(first, y), z);
-}
-
-/// The metric is a branch that all lanes take alike, which spares compiling each kernel three
-/// times.
-template <class T>
-VOXNEAR_DEVICE T separation_of(Metric metric, T x, T y, T z) {
-  if (metric == Metric::l2) return separation_of<Metric::l2>(x, y, z);
-  if (metric == Metric::l1) return separation_of<Metric::l1>(x, y, z);
-  return separation_of<Metric::linf>(x, y, z);
-}
-
-/// No pair of points from the two boxes has a lower s, as computed.
-template <class T>
-VOXNEAR_DEVICE T gap_between(Metric metric, const Box<T>& a, const Box<T>& b) {
-  T along[kAxes];
-  VOXNEAR_UNROLL
-  for (int axis = 0; axis < kAxes; ++axis) {
-    along[axis] = maximum(maximum(a.low.axis[axis] - b.high.axis[axis], T{0}),
-                          b.low.axis[axis] - a.high.axis[axis]);
-  }
-  return separation_of(metric, along[0], along[1], along[2]);
-}
+namespace voxnear::detail::search::tree {
 
 template <class T>
 VOXNEAR_DEVICE Point<T> center_of(const Box<T>& box) {
@@ -86,29 +55,29 @@ class Trail {
   std::uint32_t saved_ = 0;
 };
 
-/// Calls `visit(leaf)` for the leaves within `limit` of a region, passing over each child, with all
-/// below it, for which `wanted(node, slot)` is false.
-template <class T, class Wanted, class Visit>
-VOXNEAR_DEVICE void walk_within(const Group& group, const Search<T>& search, Span span,
+/// Calls `scan(leaf)` for the leaves within `limit` of a region, passing over each child, with all
+/// below it, for which `wanted(node, level, child)` is false.
+template <class T, class Wanted, class Scan>
+VOXNEAR_DEVICE void walk_within(const Group& group, const TreeView<T>& search, Span span,
                                 const Box<T>& region, T limit, const Wanted& wanted,
-                                const Visit& visit) {
+                                const Scan& scan) {
   Trail trail(search.levels, span);
   for (bool entered = true;;) {
     const Node<T>& node = search.node(trail.level, trail.item);
     if (entered) {
       trail.left &=
-          group.ballot(gap_between(search.metric, Box<T>::of(node, group.lane()), region) <= limit);
+          group.ballot(gap_between(search.metric, node.box(group.lane()), region) <= limit);
     }
     entered = false;
     while (trail.left != 0 && !entered) {
       const int slot = lowest_bit(trail.left);
       trail.left &= trail.left - 1;
-      if (!wanted(node, slot)) continue;
+      if (!wanted(node, trail.level, trail.item * kWidth + slot)) continue;
       entered = trail.level > 0;
       if (entered) {
         trail.descend(group, slot);
       } else {
-        visit(trail.item * kWidth + slot);
+        scan(trail.item * kWidth + slot);
       }
     }
     if (!entered && !trail.ascend(group)) return;
@@ -119,7 +88,7 @@ VOXNEAR_DEVICE void walk_within(const Group& group, const Search<T>& search, Spa
 template <class T>
 class NearestFirst {
  public:
-  VOXNEAR_DEVICE NearestFirst(const Search<T>& search, Span span, const Box<T>& region)
+  VOXNEAR_DEVICE NearestFirst(const TreeView<T>& search, Span span, const Box<T>& region)
       : search_(search), trail_(search.levels, span), region_(region) {}
 
   /// The next leaf that may hold a point before (`worst_s`, `worst_row`) for some point of the
@@ -152,7 +121,7 @@ class NearestFirst {
   VOXNEAR_DEVICE void rate(const Node<T>& node, int lane) {
     // Boxes overlap. Among those that hold the centre, the one most nearly around it goes first.
     constexpr T kOffCenterWeight = T{1} / 16;
-    const auto box = Box<T>::of(node, lane);
+    const auto box = node.box(lane);
     gap_ = gap_between(search_.metric, box, region_);
     lowest_row_ = node.lowest_row[lane];
     const Point<T> focus = center_of(region_);
@@ -168,7 +137,7 @@ class NearestFirst {
     turn_ = (static_cast<std::uint32_t>(bits >> (8 * sizeof(T) - 32)) & 0x7FFFFFE0U) | lane;
   }
 
-  const Search<T>& search_;
+  const TreeView<T>& search_;
   Trail trail_;
   Box<T> region_;
   bool rated_ = false;
@@ -178,4 +147,4 @@ class NearestFirst {
   std::uint32_t turn_ = 0;
 };
 
-}  // namespace voxnear::detail::tree
+}  // namespace voxnear::detail::search::tree

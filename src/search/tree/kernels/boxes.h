@@ -5,9 +5,9 @@
 #include <cstdint>
 
 #include "backend/executor.h"
-#include "search/tree/layout.h"
+#include "search/common/geometry.h"
 
-namespace voxnear::detail::tree {
+namespace voxnear::detail::search::tree {
 
 /// The least of all lanes' numbers, none of which is NaN. GPUs have one instruction for integers,
 /// and a float sorts as its bits do once those of a negative one are flipped.
@@ -32,4 +32,4 @@ VOXNEAR_DEVICE Box<T> enclose(const Group& group, Box<T> box) {
   return box;
 }
 
-}  // namespace voxnear::detail::tree
+}  // namespace voxnear::detail::search::tree

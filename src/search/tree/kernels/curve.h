@@ -1,6 +1,6 @@
 #pragma once
 
-// The order of a tree's points: by member, then by frame, then along the frame's Hilbert curve.
+// The order of the BVH's points: by member, then by frame, then along the frame's Hilbert curve.
 //
 // A curve over the bounding box has too few cells where it matters as soon as there is one far
 // outlier, or clusters far apart. So each member gets a few cubic frames, chosen from a sample: the
@@ -12,9 +12,9 @@
 #include <cstdint>
 
 #include "backend/executor.h"
-#include "search/tree/layout.h"
+#include "search/common/geometry.h"
 
-namespace voxnear::detail::tree {
+namespace voxnear::detail::search::tree {
 
 inline constexpr int kFrameBits = 4;
 inline constexpr int kMostFrames = (1 << kFrameBits) - 1;  ///< the last number means "outside"
@@ -82,7 +82,7 @@ struct Frame {
 
 /// One member's frames. The first is always usable.
 template <class T>
-struct Frames {
+struct CurveFrames {
   Frame<T> frame[kMostFrames];
   int count;
 };
@@ -134,7 +134,7 @@ VOXNEAR_DEVICE inline std::uint64_t hilbert_code(const std::uint32_t (&cell)[kAx
 /// Points that are not finite go last in their member.
 template <class T>
 VOXNEAR_DEVICE std::uint64_t curve_key(const Point<T>& point, std::int64_t member,
-                                       const Frames<T>& frames, KeyFormat format) {
+                                       const CurveFrames<T>& frames, KeyFormat format) {
   const std::uint64_t first = static_cast<std::uint64_t>(member) << format.member_shift();
   if (!point.finite()) return first | ((std::uint64_t{1} << format.member_shift()) - 1);
   std::uint32_t cell[kAxes];
@@ -169,12 +169,12 @@ VOXNEAR_DEVICE void draw_sample(const Block& block, const T* points, int dimensi
     random = (random ^ random >> 15) * 0x85EBCA6BU;
     random = (random ^ random >> 13) * 0xC2B2AE35U;
     const auto point = Point<T>::load(points, dimension, multiply_high(random, rows));
-    sample.point[i] = point.finite() ? point : Point<T>{{kNan<T>, kNan<T>, kNan<T>}};
+    sample.point[i] = point.finite() ? point : Point<T>::nowhere();
   }
   block.sync();
   for (int i = block.thread(); i < size; i += block.size()) {
     const Point<T> own = sample.point[i];
-    T nearest = kInfinity<T>;
+    T nearest = Real<T>::kInfinity;
     for (int j = 0; j < size; ++j) {
       const T distance = absolute(own.axis[0] - sample.point[j].axis[0]) +
                          absolute(own.axis[1] - sample.point[j].axis[1]) +
@@ -190,7 +190,7 @@ VOXNEAR_DEVICE void draw_sample(const Block& block, const T* points, int dimensi
 template <class T>
 VOXNEAR_DEVICE void choose_frames(const Block& block, const T* points, int dimension,
                                   std::uint32_t rows, int axis_bits, Sample<T>& sample,
-                                  Frames<T>& frames) {
+                                  CurveFrames<T>& frames) {
   // With at most the root of the rows, comparing all pairs costs no more than one pass.
   const float root = square_root(static_cast<float>(rows));
   const int size = minimum(static_cast<int>(root), kMostSamples);
@@ -205,7 +205,7 @@ VOXNEAR_DEVICE void choose_frames(const Block& block, const T* points, int dimen
   int count = 0;
   for (; count < kMostFrames; ++count) {
     int densest = 0;
-    T spacing = kInfinity<T>;
+    T spacing = Real<T>::kInfinity;
     for (int i = group.lane(); i < size; i += Group::kLanes) {
       if (sample.spacing[i] < spacing) {
         spacing = sample.spacing[i];
@@ -213,18 +213,18 @@ VOXNEAR_DEVICE void choose_frames(const Block& block, const T* points, int dimen
       }
     }
     const T least = group.min(spacing);
-    if (least == kInfinity<T>) break;
+    if (least == Real<T>::kInfinity) break;
     densest = group.shuffle(densest, lowest_bit(group.ballot(spacing == least)));
     const Frame<T> frame{sample.point[densest], cells_per_spacing / least};
     if (group.lane() == 0) frames.frame[count] = frame;
     for (int i = group.lane(); i < size; i += Group::kLanes) {
       std::uint32_t cell[kAxes];
       if (i == densest || frame.locate(sample.point[i], axis_bits, cell)) {
-        sample.spacing[i] = kInfinity<T>;
+        sample.spacing[i] = Real<T>::kInfinity;
       }
     }
   }
   if (group.lane() == 0) frames.count = count;
 }
 
-}  // namespace voxnear::detail::tree
+}  // namespace voxnear::detail::search::tree

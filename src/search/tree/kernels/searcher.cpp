@@ -1,15 +1,13 @@
-// Builds a tree on any device, and picks the walk for each search.
-
-#include <algorithm>
+// Builds the BVH on any device, and picks the walk for each search.
 
 #include "backend/executor.h"
-#include "search/common/pairs.h"
+#include "search/common/route.h"
 #include "search/tree/kernels/boxes.h"
 #include "search/tree/kernels/curve.h"
 #include "search/tree/layout.h"
 #include "search/tree/tree.h"
 
-namespace voxnear::detail::tree {
+namespace voxnear::detail::search::tree {
 namespace {
 
 // Ordering queries pays on a CPU as soon as there are enough to share cache lines. On a GPU it
@@ -31,15 +29,9 @@ struct Ordered {
   Array<std::uint32_t> rows;
 };
 
-// What a job points into.
-struct JobScratch {
-  Ordered ordered;
-  Array<PacketRange> packets;
-};
-
 template <class T>
 void find_frames(Executor& executor, const T* points, int dimension, SplitsView splits,
-                 KeyFormat format, Frames<T>* frames) {
+                 KeyFormat format, CurveFrames<T>* frames) {
   executor.for_each_block<kMostSamples, Sample<T>>(
       "tree frames", splits.members, [=] VOXNEAR_DEVICE(const Block& block, Sample<T>& sample) {
         const std::int64_t begin = splits.begin(block.index());
@@ -52,7 +44,7 @@ void find_frames(Executor& executor, const T* points, int dimension, SplitsView 
 // The sort is stable, so equal points lie in order of their rows.
 template <class T>
 Ordered order_along_curve(Executor& executor, const T* points, int dimension, SplitsView splits,
-                          KeyFormat format, const Frames<T>* frames) {
+                          KeyFormat format, const CurveFrames<T>* frames) {
   Ordered ordered{executor.context().allocate<std::uint64_t>(splits.rows),
                   executor.context().allocate<std::uint32_t>(splits.rows)};
   std::uint64_t* keys = ordered.keys.data();
@@ -70,9 +62,11 @@ Ordered order_along_curve(Executor& executor, const T* points, int dimension, Sp
 template <class T>
 struct Summary {
   Box<T> box = Box<T>::empty();
-  std::uint32_t lowest_row = kNoPoint;
+  std::uint32_t lowest_row = kNoRow;
+  std::int32_t size = 0;
 
-  VOXNEAR_DEVICE void add(const Box<T>& other, std::uint32_t row) {
+  VOXNEAR_DEVICE void add(const Box<T>& other, std::uint32_t row, std::int32_t points) {
+    size += points;
     box.add(other);
     lowest_row = minimum(lowest_row, row);
   }
@@ -80,6 +74,7 @@ struct Summary {
   VOXNEAR_DEVICE void write(const Group& group, Node<T>* level, std::int64_t child) {
     box = enclose(group, box);
     lowest_row = group.min(lowest_row);
+    size = group.sum(size);
     if (group.lane() != 0) return;
     Node<T>& parent = level[child / kWidth];
     VOXNEAR_UNROLL
@@ -88,6 +83,7 @@ struct Summary {
       parent.high[axis][child % kWidth] = box.high.axis[axis];
     }
     parent.lowest_row[child % kWidth] = lowest_row;
+    parent.size[child % kWidth] = size;
   }
 };
 
@@ -113,12 +109,12 @@ void fill_leaves(Executor& executor, const T* points, int dimension, const Order
         for (int i = 0; i < kSlotsPerLane && first < count; ++i) {
           const int slot = i + group.lane();
           const bool real = first + slot < count && given[i].finite();
-          const Point<T> point = real ? given[i] : Point<T>{{kNan<T>, kNan<T>, kNan<T>}};
-          const std::uint32_t row = real ? rows[first + slot] : kNoPoint;
+          const Point<T> point = real ? given[i] : Point<T>::nowhere();
+          const std::uint32_t row = real ? rows[first + slot] : kNoRow;
           VOXNEAR_UNROLL
           for (int axis = 0; axis < kAxes; ++axis) leaves[leaf].axis[axis][slot] = point.axis[axis];
           leaves[leaf].row[slot] = row;
-          summary.add({point, point}, row);
+          summary.add({point, point}, row, real ? 1 : 0);
         }
         if (group.lane() == 0 && first < count) leaf_keys[leaf] = keys[first];
         summary.write(group, parents, leaf);
@@ -127,15 +123,16 @@ void fill_leaves(Executor& executor, const T* points, int dimension, const Order
 
 template <class T>
 void fill_level(Executor& executor, const Node<T>* children, std::int64_t count, Node<T>* parents) {
-  executor.for_each_group(
-      "tree level", groups_of(count) * kWidth,
-      [=] VOXNEAR_DEVICE(const Group& group, std::int64_t child) {
-        Summary<T> summary;
-        for (int slot = group.lane(); slot < kWidth && child < count; slot += Group::kLanes) {
-          summary.add(Box<T>::of(children[child], slot), children[child].lowest_row[slot]);
-        }
-        summary.write(group, parents, child);
-      });
+  executor.for_each_group("tree level", groups_of(count) * kWidth,
+                          [=] VOXNEAR_DEVICE(const Group& group, std::int64_t child) {
+                            Summary<T> summary;
+                            for (int slot = group.lane(); slot < kWidth && child < count;
+                                 slot += Group::kLanes) {
+                              const Node<T>& node = children[child];
+                              summary.add(node.box(slot), node.lowest_row[slot], node.size[slot]);
+                            }
+                            summary.write(group, parents, child);
+                          });
 }
 
 Levels levels_over(std::int64_t points) {
@@ -149,26 +146,36 @@ Levels levels_over(std::int64_t points) {
   return levels;
 }
 
-std::int64_t largest_member(const Splits& splits) {
-  if (splits.host.empty()) return splits.rows;
-  std::int64_t largest = 0;
-  for (std::int64_t member = 0; member < splits.members; ++member) {
-    largest = std::max(largest, splits.host[member + 1] - splits.host[member]);
+bool suits_packets(const Search& search) {
+  const std::int64_t queries = search.queries.rows();
+  return Executor::kIsGpu && queries >= kFewestToOrder &&
+         queries * kMostPointsPerPacketQuery >= search.splits.rows &&
+         queries >= kFewestPacketQueriesPerMember * search.splits.members;
+}
+
+void walk(Context& context, const Job& job, const Pass& pass) {
+  if (pass.goal == Goal::count) return count_op(context, job, pass);
+  if (!job.packets.empty()) {
+    if (pass.goal == Goal::nearest && pass.k <= largest_packet_k(kDeviceKind)) {
+      return packet_nearest_op(context, job, pass);
+    }
+    if (pass.goal == Goal::list && pass.pairs / job.queries.rows() <= kLongestPacketRow) {
+      return packet_list_op(context, job, pass);
+    }
   }
-  return largest;
+  single_op(context, job, pass);
 }
 
 template <class T>
-class TreeSearcher final : public Searcher {
+class TypedTree final : public TreeSearcher {
  public:
-  TreeSearcher(Context& context, const Cloud& cloud)
+  TypedTree(Context& context, const Cloud& cloud)
       : splits_(cloud.splits.view()),
         offsets_(cloud.splits.offsets),
-        metric_(cloud.metric),
         dimension_(static_cast<int>(cloud.points.shape()[1])),
-        format_(KeyFormat::choose(splits_.members, largest_member(cloud.splits))),
+        format_(KeyFormat::choose(splits_.members, cloud.largest_member)),
         levels_(levels_over(splits_.rows)),
-        frames_(context.allocate<Frames<T>>(splits_.members)),
+        frames_(context.allocate<CurveFrames<T>>(splits_.members)),
         leaves_(context.allocate<Leaf<T>>(groups_of(splits_.rows))),
         leaf_keys_(context.allocate<std::uint64_t>(leaves_.size())),
         nodes_(context.allocate<Node<T>>(levels_.start[levels_.count])) {
@@ -189,76 +196,48 @@ class TreeSearcher final : public Searcher {
     context.writes(frames_, leaves_, leaf_keys_, nodes_, order_);
   }
 
-  void nearest(Context& context, const Queries& queries, std::int64_t k,
-               const std::optional<Reach>& reach, const NeighborOutput& output,
-               std::int64_t* counts) const override {
-    JobScratch scratch;
-    const Job job = prepare(context, queries, reach.value_or(Reach{kInfinity<double>}), scratch);
-    const bool in_packets = k <= largest_packet_k(kDeviceKind) && !job.packets.empty();
-    (in_packets ? packet_nearest_op : nearest_op)(context, job, k, output, counts);
+  void run(Context& context, const Search& search, const Pass& pass) const override {
+    walk(context, prepare(context, search), pass);
   }
 
-  void count(Context& context, const Queries& queries, const Reach& reach,
-             std::int64_t* counts) const override {
-    JobScratch scratch;
-    count(context, prepare(context, queries, reach, scratch), counts);
-  }
-
-  [[nodiscard]] Pairs within(Context& context, const Queries& queries, const Reach& reach,
+  [[nodiscard]] Pairs within(Context& context, const Search& search,
                              const PairFormat& format) const override {
-    JobScratch scratch;
-    const Job job = prepare(context, queries, reach, scratch);
-    return count_then_list<T>(
-        context, queries.splits.rows, format,
-        [&](std::int64_t* counts) { count(context, job, counts); },
-        [&](const Listing& listing) {
-          const bool short_rows = listing.pairs / queries.splits.rows <= kLongestPacketRow;
-          (short_rows && !job.packets.empty() ? packet_list_op : list_op)(context, job, listing);
-        });
+    const Job job = prepare(context, search);
+    return count_then_list(context, job, format,
+                           [&](const Pass& pass) { walk(context, job, pass); });
   }
 
- private:
-  Job prepare(Context& context, const Queries& queries, const Reach& reach,
-              JobScratch& scratch) const {
+  [[nodiscard]] Job prepare(Context& context, const Search& search) const override {
     context.reads(offsets_, frames_, leaves_, leaf_keys_, nodes_, order_);
-    Job job{leaves_.data(), nodes_.data(), levels_, splits_, metric_, queries, reach};
-    job.leaf_keys = leaf_keys_.data();
-    if (queries.self) {
+    Job job{search, {leaves_.data(), nodes_.data(), levels_, order_.data(), leaf_keys_.data()}};
+    if (search.self) {
       job.order = order_.data();
-    } else if (queries.splits.rows >= kFewestToOrder) {
+    } else if (search.queries.rows() >= kFewestToOrder) {
       const Phase phase("order queries");
+      note_route("ordered queries");
       Executor executor(context);
-      Ordered& ordered = scratch.ordered;
-      ordered = order_along_curve(executor, queries.points.data_as<T>(), dimension_, queries.splits,
-                                  format_, frames_.data());
-      job.order = ordered.rows.data();
-      job.query_keys = ordered.keys.data();
+      Ordered ordered = order_along_curve(executor, search.queries.data_as<T>(), dimension_,
+                                          search.query_splits, format_, frames_.data());
+      job.query_rows = std::move(ordered.rows);
+      job.query_keys = std::move(ordered.keys);
+      job.order = job.query_rows.data();
     }
-    if (suits_packets(job)) {
-      scratch.packets = schedule_op(context, job);
-      job.packets = {scratch.packets.data(), static_cast<std::size_t>(scratch.packets.size() - 1)};
-    }
+    if (suits_packets(job)) job.packets = schedule_op(context, job);
     return job;
   }
 
-  static bool suits_packets(const Job& job) {
-    const std::int64_t queries = job.queries.splits.rows;
-    return Executor::kIsGpu && queries >= kFewestToOrder &&
-           queries * kMostPointsPerPacketQuery >= job.splits.rows &&
-           queries >= kFewestPacketQueriesPerMember * job.splits.members;
+  [[nodiscard]] Array<std::uint32_t> order(Context& context) const override {
+    context.reads(order_);
+    return order_;
   }
 
-  static void count(Context& context, const Job& job, std::int64_t* counts) {
-    (job.packets.empty() ? count_op : packet_count_op)(context, job, counts);
-  }
-
+ private:
   SplitsView splits_;
   Array<std::int64_t> offsets_;
-  Metric metric_;
   int dimension_;
   KeyFormat format_;
   Levels levels_;
-  Array<Frames<T>> frames_;
+  Array<CurveFrames<T>> frames_;
   Array<Leaf<T>> leaves_;
   Array<std::uint64_t> leaf_keys_;
   Array<Node<T>> nodes_;
@@ -267,12 +246,12 @@ class TreeSearcher final : public Searcher {
 
 SearcherPointer build_tree(Context& context, const Cloud& cloud) {
   if (cloud.points.dtype() == DType::float32) {
-    return std::make_shared<TreeSearcher<float>>(context, cloud);
+    return std::make_shared<TypedTree<float>>(context, cloud);
   }
-  return std::make_shared<TreeSearcher<double>>(context, cloud);
+  return std::make_shared<TypedTree<double>>(context, cloud);
 }
 
-const Implements registration(build_tree_op, build_tree);
+const Implements registration(build_op, build_tree);
 
 }  // namespace
-}  // namespace voxnear::detail::tree
+}  // namespace voxnear::detail::search::tree

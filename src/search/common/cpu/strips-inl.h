@@ -1,19 +1,19 @@
 // search/common/distance.h in vectors. Highway includes this once for each target.
 
-#if defined(VOXNEAR_SEARCH_DISTANCE_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef VOXNEAR_SEARCH_DISTANCE_INL_H
-#undef VOXNEAR_SEARCH_DISTANCE_INL_H
+#if defined(VOXNEAR_SEARCH_STRIPS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef VOXNEAR_SEARCH_STRIPS_INL_H
+#undef VOXNEAR_SEARCH_STRIPS_INL_H
 #else
-#define VOXNEAR_SEARCH_DISTANCE_INL_H
+#define VOXNEAR_SEARCH_STRIPS_INL_H
 #endif
 
 #include <hwy/highway.h>
 
 #include "search/common/distance.h"
-#include "search/common/exhaustive.h"
+#include "search/common/strips.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace voxnear::detail::exhaustive::HWY_NAMESPACE {
+namespace voxnear::detail::search::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -36,8 +36,8 @@ HWY_INLINE hn::Vec<D> accumulate_lanes([[maybe_unused]] D d, hn::Vec<D> s, hn::V
   } else if constexpr (HWY_NATIVE_FMA) {
     return hn::MulAdd(difference, difference, s);
   } else {
-    hn::TFromD<D> sums[kStrip];
-    hn::TFromD<D> differences[kStrip];
+    hn::TFromD<D> sums[kWidth];
+    hn::TFromD<D> differences[kWidth];
     hn::StoreU(s, d, sums);
     hn::StoreU(difference, d, differences);
     for (std::size_t i = 0; i < hn::Lanes(d); ++i) {
@@ -51,7 +51,7 @@ HWY_INLINE hn::Vec<D> accumulate_lanes([[maybe_unused]] D d, hn::Vec<D> s, hn::V
 constexpr int kChains = 4;
 
 template <class T>
-using ChainTag = hn::CappedTag<T, kStrip / kChains>;
+using ChainTag = hn::CappedTag<T, kWidth / kChains>;
 
 /// A strip of points.
 template <class T>
@@ -87,7 +87,7 @@ HWY_INLINE void sum_axes(const T* query, Strip strip, std::int64_t first, std::i
   auto s3 = s0;
   for (; axis < dimension; axis += step) {
     const auto x = hn::Set(d, query[axis]);
-    const std::int64_t at = axis * kStrip + first;
+    const std::int64_t at = axis * kWidth + first;
     s0 = accumulate_lanes<kMetric>(d, s0, hn::Sub(x, strip.nearest_to(x, at)));
     s1 = accumulate_lanes<kMetric>(d, s1, hn::Sub(x, strip.nearest_to(x, at + lanes)));
     s2 = accumulate_lanes<kMetric>(d, s2, hn::Sub(x, strip.nearest_to(x, at + 2 * lanes)));
@@ -106,14 +106,14 @@ HWY_INLINE void strip_separations(const T* query, Strip strip, std::int64_t dime
   const ChainTag<T> d;
   const std::size_t lanes = hn::Lanes(d);
   if (dimension <= kPartialSums) {
-    for (std::size_t first = 0; first < kStrip; first += kChains * lanes) {
+    for (std::size_t first = 0; first < kWidth; first += kChains * lanes) {
       sum_axes<kMetric>(query, strip, first, 0, 1, dimension, s + first);
     }
     return;
   }
-  HWY_ALIGN T partial[kPartialSums][kStrip];
+  HWY_ALIGN T partial[kPartialSums][kWidth];
   for (int j = 0; j < kPartialSums; ++j) {
-    for (std::size_t first = 0; first < kStrip; first += kChains * lanes) {
+    for (std::size_t first = 0; first < kWidth; first += kChains * lanes) {
       sum_axes<kMetric>(query, strip, first, j, kPartialSums, dimension, partial[j] + first);
     }
   }
@@ -121,7 +121,7 @@ HWY_INLINE void strip_separations(const T* query, Strip strip, std::int64_t dime
   VOXNEAR_UNROLL
   for (int half = kPartialSums / 2; half > 0; half /= 2) {
     for (int j = 0; j < half; ++j) {
-      for (std::size_t i = 0; i < kStrip; i += lanes) {
+      for (std::size_t i = 0; i < kWidth; i += lanes) {
         const auto a = hn::Load(d, partial[j] + i);
         const auto b = hn::Load(d, partial[j + half] + i);
         hn::Store(kMetric == Metric::linf ? hn::Max(a, b) : hn::Add(a, b), d,
@@ -136,7 +136,7 @@ template <class T>
 HWY_INLINE std::uint32_t lanes_within(const T* s, T limit) {
   const ChainTag<T> d;
   std::uint32_t lanes = 0;
-  for (std::size_t i = 0; i < kStrip; i += hn::Lanes(d)) {
+  for (std::size_t i = 0; i < kWidth; i += hn::Lanes(d)) {
     lanes |= mask_bits(d, hn::Le(hn::Load(d, s + i), hn::Set(d, limit))) << i;
   }
   return lanes;
@@ -162,7 +162,7 @@ HWY_INLINE T row_separation(const T* a, const T* b, std::int64_t dimension) {
   return combine_partial_sums<kMetric>(partial);
 }
 
-}  // namespace voxnear::detail::exhaustive::HWY_NAMESPACE
+}  // namespace voxnear::detail::search::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -1,19 +1,19 @@
 // Sorting a few candidates without a mispredicted branch. Highway includes this once for each
 // instruction set.
 
-#if defined(VOXNEAR_TREE_RANKER_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef VOXNEAR_TREE_RANKER_INL_H
-#undef VOXNEAR_TREE_RANKER_INL_H
+#if defined(VOXNEAR_SEARCH_RANKER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef VOXNEAR_SEARCH_RANKER_INL_H
+#undef VOXNEAR_SEARCH_RANKER_INL_H
 #else
-#define VOXNEAR_TREE_RANKER_INL_H
+#define VOXNEAR_SEARCH_RANKER_INL_H
 #endif
 
 #include <algorithm>
 
-#include "search/tree/cpu/lanes-inl.h"
+#include "search/common/cpu/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace voxnear::detail::tree::HWY_NAMESPACE {
+namespace voxnear::detail::search::HWY_NAMESPACE {
 
 /// A candidate's place by (s, row) is the number of those that go before it.
 template <class Word>
@@ -136,7 +136,7 @@ class Ranker {
   int rounds_by_row_ = 0;
 };
 
-}  // namespace voxnear::detail::tree::HWY_NAMESPACE
+}  // namespace voxnear::detail::search::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

@@ -1,32 +1,12 @@
-// The searches that GPUs make in packets: count, and kNN for small k.
+// kNN in packets, which GPUs use for small k.
 
 #include "core/checks.h"
+#include "search/common/route.h"
 #include "search/tree/gpu/packet.h"
+#include "search/tree/gpu/shortlist.h"
 
-namespace voxnear::detail::tree {
+namespace voxnear::detail::search::tree {
 namespace {
-
-template <class T>
-void count_in_packets(Context& context, const Search<T>& search, std::int64_t* counts) {
-  constexpr int kResident = sizeof(T) == 4 ? 32 : 16;
-  for_each_packet<Stage<T>, kResident>(
-      context, "tree count in packets", search,
-      [=] VOXNEAR_DEVICE(const Group& group, const PacketRange& range, Stage<T>& stage) {
-        Packet<T> packet(group, search, range, stage);
-        const Query<T>& query = packet.query;
-        int count = 0;
-        if (group.any(query.searches)) {
-          packet.for_each_within(group, query.searches, [&](Entry<T>) { ++count; });
-        }
-        if (query.row != kNoPoint) counts[query.row] = count;
-      });
-}
-
-void count(Context& context, const Job& job, std::int64_t* counts) {
-  visit_dtype<float, double>(job.queries.points.dtype(), [&]<class T>(T) {
-    count_in_packets(context, Search<T>(job), counts);
-  });
-}
 
 /// A packet's search for each query's `kSize` nearest points, or fewer.
 ///
@@ -45,10 +25,10 @@ class PacketNearest {
 
   struct Shared {
     Stage<T> stage;
-    Entry<T> queues[kQueueDepth * Group::kLanes + 2 * kBatch];
+    Candidate<T> queues[kQueueDepth * Group::kLanes + 2 * kBatch];
   };
 
-  VOXNEAR_DEVICE PacketNearest(const Group& group, const Search<T>& search,
+  VOXNEAR_DEVICE PacketNearest(const Group& group, const TreeView<T>& search,
                                const PacketRange& range, int k, Shared& shared)
       : group_(group),
         search_(search),
@@ -66,10 +46,10 @@ class PacketNearest {
       found += write(output, begin, end);
       if (!kRounds || end == k_) break;
       floor_ = {list_.worst().row + 1, list_.worst().s};
-      if (list_.worst().row == kNoPoint) packet_.retire();
+      if (list_.worst().row == kNoRow) packet_.retire();
       list_ = Shortlist<T, kSize>(kSize, packet_.query.limit);
     }
-    if (counts != nullptr && packet_.query.row != kNoPoint) counts[packet_.query.row] = found;
+    if (counts != nullptr && packet_.query.row != kNoRow) counts[packet_.query.row] = found;
   }
 
  private:
@@ -81,25 +61,26 @@ class PacketNearest {
   // bound before the walk, however far it is from the others.
   VOXNEAR_DEVICE void fill_list() {
     const bool searches = packet_.query.searches;
-    std::uint32_t homeless = group_.ballot(searches);
-    if (homeless == 0) return;
+    std::uint32_t unseeded = group_.ballot(searches);
+    if (unseeded == 0) return;
+    // A query's home is the leaf in which it lies on the curve.
     const int home = searches ? search_.leaf_near(packet_.position, packet_.span) : -1;
     const auto wanted = [&](const Node<T>& node, int level, int child) {
       if (level == 0 && group_.any(child == home)) return false;
-      const Entry<T> best{node.lowest_row[child % kWidth], packet_.gap(node, child % kWidth)};
-      return group_.any(best < list_.worst() && searches);
+      const Candidate<T> best{node.lowest_row[child % kWidth], packet_.gap(node, child % kWidth)};
+      return group_.any(precedes(best, list_.worst()) && searches);
     };
     packet_.enclose_lanes(group_, searches);
     NearestFirst<T> walk(search_, packet_.span, packet_.region);
     for (int leaf = 0; leaf >= 0;) {
       const T widest = greatest(group_, list_.worst().s);
       bool drain = false;
-      if (homeless != 0) {
+      if (unseeded != 0) {
         constexpr int kMiddle = Group::kLanes / 2;
         leaf =
-            group_.shuffle(home, (homeless >> kMiddle & 1) != 0 ? kMiddle : lowest_bit(homeless));
-        homeless &= ~group_.ballot(home == leaf);
-        drain = homeless == 0;
+            group_.shuffle(home, (unseeded >> kMiddle & 1) != 0 ? kMiddle : lowest_bit(unseeded));
+        unseeded &= ~group_.ballot(home == leaf);
+        drain = unseeded == 0;
       } else {
         leaf = walk.next(group_, widest, group_.max(list_.worst().row), wanted);
         drain = leaf < 0;
@@ -121,16 +102,16 @@ class PacketNearest {
       VOXNEAR_UNROLL
       for (int i = 0; i < kBatch; ++i) {
         shared_.queues[i * kPaddedLanes + lane] = list_.entries[first + i];
-        found += list_.entries[first + i].row != kNoPoint;
+        found += list_.entries[first + i].row != kNoRow;
       }
       group_.sync();
       const int rank = first + lane % kBatch - (kSize - end);
       for (int owner = lane / kBatch, i = 0; i < kBatch; ++i, owner += Group::kLanes / kBatch) {
         const std::uint32_t row = group_.shuffle(packet_.query.row, owner);
-        const Entry<T> entry = shared_.queues[lane % kBatch * kPaddedLanes + owner];
-        if (rank < begin || row == kNoPoint) continue;
-        put_neighbor(output, std::int64_t{row} * k_ + rank, static_cast<std::int32_t>(entry.row),
-                     entry.row == kNoPoint ? kInfinity<T> : entry.s);
+        const Candidate<T> entry = shared_.queues[lane % kBatch * kPaddedLanes + owner];
+        if (rank < begin || row == kNoRow) continue;
+        put_neighbor(output, std::int64_t{row} * k_ + rank, entry.row,
+                     entry.row == kNoRow ? Real<T>::kInfinity : entry.s);
       }
     }
     return found;
@@ -140,7 +121,7 @@ class PacketNearest {
   // shape compiles it once.
   VOXNEAR_DEVICE void take_staged(bool drain) {
     for (bool more = packet_.has_step() || drain; more;) {
-      if (packet_.has_step()) packet_.step([&](Entry<T> entry) { offer(entry); });
+      if (packet_.has_step()) packet_.step([&](Candidate<T> entry) { offer(entry); });
       more = packet_.has_step();
       if constexpr (kSize > 1) {
         const int allowed = drain && !more ? 0 : kQueueDepth - kStep;
@@ -149,9 +130,9 @@ class PacketNearest {
     }
   }
 
-  VOXNEAR_DEVICE void offer(Entry<T> entry) {
+  VOXNEAR_DEVICE void offer(Candidate<T> entry) {
     if constexpr (kSize == 1) {
-      list_.entries[0] = Entry<T>::choose(entry < list_.worst(), entry, list_.worst());
+      list_.entries[0] = choose(precedes(entry, list_.worst()), entry, list_.worst());
     } else if (entry.s <= list_.worst().s && (!kRounds || entry.s >= floor_.s)) {
       *top_ = entry;
       top_ += Group::kLanes;
@@ -159,31 +140,31 @@ class PacketNearest {
   }
 
   VOXNEAR_DEVICE void merge_batch() {
-    Entry<T> batch[kBatch];
+    Candidate<T> batch[kBatch];
     VOXNEAR_UNROLL
     for (int i = 0; i < kBatch; ++i) {
-      batch[i] = {kNoPoint, kInfinity<T>};
+      batch[i] = {kNoRow, Real<T>::kInfinity};
       if (top_ != bottom_) {
         top_ -= Group::kLanes;
         batch[i] = *top_;
       }
-      if (batch[i].row == packet_.query.excluded || (kRounds && batch[i] < floor_)) {
-        batch[i] = {kNoPoint, kInfinity<T>};
+      if (batch[i].row == packet_.query.excluded || (kRounds && precedes(batch[i], floor_))) {
+        batch[i] = {kNoRow, Real<T>::kInfinity};
       }
     }
     list_.merge(batch);
   }
 
   const Group& group_;
-  const Search<T>& search_;
+  const TreeView<T>& search_;
   Packet<T> packet_;
   int k_;
   Shared& shared_;
   Shortlist<T, kSize> list_;
-  Entry<T> floor_{0, 0};  // earlier rounds have found all that goes before it
+  Candidate<T> floor_{0, 0};  // earlier rounds have found all that goes before it
   // This lane's queue, whose entries are a group's width apart.
-  Entry<T>* bottom_;
-  Entry<T>* top_;
+  Candidate<T>* bottom_;
+  Candidate<T>* top_;
 };
 
 // As many packets to a multiprocessor as leave them enough registers.
@@ -194,9 +175,14 @@ constexpr int resident_for(int size) {
 }
 
 template <class T, int kSize, bool kRounds = false>
-void nearest_in_packets(Context& context, const Search<T>& search, int k, NeighborOutput output,
+void nearest_in_packets(Context& context, const TreeView<T>& search, int k, NeighborOutput output,
                         std::int64_t* counts) {
   using Kernel = PacketNearest<T, kSize, kRounds>;
+  note_route(kRounds       ? "nearest in packets, in rounds"
+             : kSize == 1  ? "nearest in packets, top 1"
+             : kSize == 8  ? "nearest in packets, top 8"
+             : kSize == 16 ? "nearest in packets, top 16"
+                           : "nearest in packets, top 32");
   for_each_packet<typename Kernel::Shared, resident_for<T>(kSize)>(
       context, "tree nearest in packets", search,
       [=] VOXNEAR_DEVICE(const Group& group, const PacketRange& range,
@@ -213,23 +199,23 @@ auto kernel_for(int k, bool excludes) {
     if (k > 16) return nearest_in_packets<T, 32>;
     if (k > 8) return nearest_in_packets<T, 16>;
   }
-  // Only a merge leaves out a row, and a list of one has none.
+  // The kernel for one neighbour skips `merge_batch`, which is where a query's own row is dropped.
+  // So it cannot serve `exclude_self`.
   if constexpr (sizeof(T) == 4) {
     if (k == 1 && !excludes) return nearest_in_packets<T, 1>;
   }
   return nearest_in_packets<T, 8>;
 }
 
-void nearest(Context& context, const Job& job, std::int64_t wanted, const NeighborOutput& output,
-             std::int64_t* counts) {
-  const int k = static_cast<int>(wanted);
-  visit_dtype<float, double>(job.queries.points.dtype(), [&]<class T>(T) {
-    kernel_for<T>(k, job.queries.exclude_offset >= 0)(context, Search<T>(job), k, output, counts);
+void nearest(Context& context, const Job& job, const Pass& pass) {
+  const int k = static_cast<int>(pass.k);
+  visit_dtype<float, double>(job.queries.dtype(), [&]<class T>(T) {
+    kernel_for<T>(k, job.exclude_offset >= 0)(context, TreeView<T>(job), k, pass.output,
+                                              pass.counts);
   });
 }
 
-const Implements nearest_registration(packet_nearest_op, nearest);
-const Implements count_registration(packet_count_op, count);
+const Implements registration(packet_nearest_op, nearest);
 
 }  // namespace
-}  // namespace voxnear::detail::tree
+}  // namespace voxnear::detail::search::tree

@@ -1,11 +1,11 @@
 // Gathering and sorting the points that a CPU walk finds. Highway includes this once for each
 // instruction set.
 
-#if defined(VOXNEAR_TREE_CANDIDATES_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef VOXNEAR_TREE_CANDIDATES_INL_H
-#undef VOXNEAR_TREE_CANDIDATES_INL_H
+#if defined(VOXNEAR_SEARCH_CANDIDATES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef VOXNEAR_SEARCH_CANDIDATES_INL_H
+#undef VOXNEAR_SEARCH_CANDIDATES_INL_H
 #else
-#define VOXNEAR_TREE_CANDIDATES_INL_H
+#define VOXNEAR_SEARCH_CANDIDATES_INL_H
 #endif
 
 #include <algorithm>
@@ -14,12 +14,12 @@
 #include <cstring>
 #include <memory>
 
+#include "search/common/cpu/lanes-inl.h"
+#include "search/common/cpu/ranker-inl.h"
 #include "search/common/numbers.h"
-#include "search/tree/cpu/lanes-inl.h"
-#include "search/tree/cpu/ranker-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace voxnear::detail::tree::HWY_NAMESPACE {
+namespace voxnear::detail::search::HWY_NAMESPACE {
 
 // It must be inlined: GCC takes a function that only prefetches for one without effect, and drops
 // the call.
@@ -76,14 +76,12 @@ class Candidates {
 
   /// Takes the leaves' points that are in the span and within the limit. It only notes which they
   /// are: a loop over them here would be mispredicted at every leaf.
-  HWY_INLINE void offer(const Search<T>& search, Span span, LeafSet leaves, const Point<T>& query,
-                        T limit) {
+  HWY_INLINE void offer(Metric metric, const Leaf<T>* all, Span span, LeafSet leaves,
+                        const Point<T>& query, T limit) {
     if (HWY_UNLIKELY(staged_leaves_ + popcount(leaves.bits) > kMostStaged)) settle();
-    if (HWY_LIKELY(search.metric == Metric::l2))
-      return stage<Metric::l2>(search.leaves, span, leaves, query, limit);
-    if (search.metric == Metric::l1)
-      return stage<Metric::l1>(search.leaves, span, leaves, query, limit);
-    stage<Metric::linf>(search.leaves, span, leaves, query, limit);
+    if (HWY_LIKELY(metric == Metric::l2)) return stage<Metric::l2>(all, span, leaves, query, limit);
+    if (metric == Metric::l1) return stage<Metric::l1>(all, span, leaves, query, limit);
+    stage<Metric::linf>(all, span, leaves, query, limit);
   }
 
   /// The same for some slots of anything that is shaped like a leaf.
@@ -109,7 +107,7 @@ class Candidates {
     } else {
       pick_staged(added);
     }
-    if (excluded_ != kNoPoint) {
+    if (excluded_ != kNoRow) {
       const std::int64_t at =
           std::find(added.rows, added.rows + count, static_cast<Word>(excluded_)) - added.rows;
       if (at < count) {
@@ -300,7 +298,7 @@ class Candidates {
   std::int64_t capacity_ = 0;
   std::uint32_t random_ = 1;
   Ranker<Word> ranker_;
-  std::uint32_t excluded_ = kNoPoint;
+  std::uint32_t excluded_ = kNoRow;
 
   // The leaves offered since `settle`, and the points in them that wait.
   int staged_leaves_ = 0;
@@ -310,7 +308,7 @@ class Candidates {
   std::uint32_t staged_slots_[kMostStaged];
 };
 
-}  // namespace voxnear::detail::tree::HWY_NAMESPACE
+}  // namespace voxnear::detail::search::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif
