@@ -34,6 +34,8 @@ TEST_P(CellGrid, FindsEveryPairAtOtherRadiiThanItsOwn) {
          .radii = {0.05, 0, 0.02, 0.0505, 0.1, 0.2, 0.21},
          .metric = metric});
   }
+  expect_ran({.gpu = {"nearest by warps, in registers", "nearest by warps, in memory",
+                      "count by warps", "list by warps"}});
 }
 
 // The longer the cloud, the more cells share each bucket, and the more runs wrap round the table.
@@ -95,6 +97,8 @@ TEST_P(CellGrid, AgreesWithTheCpusTreeWhereQueriesAreOrdered) {
     EXPECT_TRUE(integers_of(found.indices) == integers_of(expected.indices));
     EXPECT_TRUE(reals_of(found.distances) == reals_of(expected.distances));
   }
+  expect_ran(
+      {.cpu = {"grid", "ordered queries"}, .gpu = {"grid", "ordered queries", "count by threads"}});
 }
 
 TEST_P(CellGrid, TakesMemoryForItsPointsAndNotForTheirSpace) {

@@ -66,6 +66,27 @@ void expect_pairs(const RadiusResult& result, Answer expected, const SearchOptio
   expect_neighbors(found, expected, options);
 }
 
+/// The route that shows that a method ran, or null if it need not apply.
+const char* route_for(SearchMethod method, const Scenario& scenario, Device device) {
+  const std::int64_t dimension = scenario.points.dimension;
+  if (scenario.points.rows() == 0 || (scenario.queries && scenario.queries->rows() == 0)) {
+    return nullptr;
+  }
+  switch (method) {
+    case SearchMethod::tree:
+      if (dimension <= 3) return "bvh";
+      return device.is_cpu() && dimension <= 40 ? "k-d tree" : nullptr;
+    case SearchMethod::grid:
+      return dimension <= 3 && !scenario.radii.empty() ? "grid" : nullptr;
+    case SearchMethod::gemm:
+      return scenario.metric == Metric::l2 || !device.is_cpu() ? "gemm" : nullptr;
+    case SearchMethod::brute:
+      return "brute";
+    default:
+      return nullptr;
+  }
+}
+
 /// One index and its queries.
 struct Trial {
   void knn(std::int64_t k) const {
@@ -141,6 +162,7 @@ void SearchTest::expect_exact(const Scenario& scenario) const {
   const AnyArray radii = to_device(scenario.radius_per_query);
   for (const SearchMethod method : scenario.methods) {
     SCOPED_TRACE(name_of(method));
+    const detail::search::RouteLog log;
     IndexOptions options{scenario.metric, method};
     if (!scenario.radii.empty()) options.radius = scenario.radii.front();
     const Trial trial{NeighborIndex(points, splits_of(scenario.points), options, watched()),
@@ -154,9 +176,20 @@ void SearchTest::expect_exact(const Scenario& scenario) const {
       SCOPED_TRACE("radius " + ::testing::PrintToString(radius));
       trial.within(radius, std::vector(ranking.size(), radius), scenario.ks);
     }
-    if (radii.empty()) continue;
-    SCOPED_TRACE("a radius for each query");
-    trial.within(radii, scenario.radius_per_query, scenario.ks);
+    if (!radii.empty()) {
+      SCOPED_TRACE("a radius for each query");
+      trial.within(radii, scenario.radius_per_query, scenario.ks);
+    }
+    if (const char* route = route_for(method, scenario, device())) {
+      EXPECT_THAT(log.names(), ::testing::Contains(route));
+    }
+  }
+}
+
+void SearchTest::expect_ran(const Routes& routes) const {
+  EXPECT_THAT(log_.names(), ::testing::IsSupersetOf(device().is_cpu() ? routes.cpu : routes.gpu));
+  if (device().kind == DeviceKind::cuda) {
+    EXPECT_THAT(log_.names(), ::testing::IsSupersetOf(routes.cuda));
   }
 }
 

@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "search/common/route.h"
 #include "search/reference.h"
 #include "support/resources.h"
 #include "support/targets.h"
@@ -44,6 +46,13 @@ const char* name_of(SearchMethod method);
 std::vector<std::int64_t> integers_of(const AnyArray& array);
 std::vector<double> reals_of(const AnyArray& array);
 
+/// Names of methods and walks (search/common/route.h), by the devices that should reach them.
+struct Routes {
+  std::vector<std::string> cpu = {};
+  std::vector<std::string> gpu = {};
+  std::vector<std::string> cuda = {};  ///< beside those of every GPU
+};
+
 class SearchTest : public DeviceTest {
  protected:
   /// The batch's coordinates on the test's device.
@@ -52,10 +61,17 @@ class SearchTest : public DeviceTest {
   /// The test's stream, with junk in all new memory.
   [[nodiscard]] Stream watched() const { return stream().with_resource(resource); }
 
-  /// Runs every search of the scenario by every method, and expects the reference's numbers.
+  /// Runs every search of the scenario by every method, and expects the reference's numbers, and
+  /// that each method ran wherever the manual says that it applies.
   void expect_exact(const Scenario& scenario) const;
 
+  /// Expects that the test's searches so far took at least these routes.
+  void expect_ran(const Routes& routes) const;
+
   std::shared_ptr<WatchedResource> resource = std::make_shared<WatchedResource>();
+
+ private:
+  detail::search::RouteLog log_;
 };
 
 }  // namespace voxnear::testing

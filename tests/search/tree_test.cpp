@@ -1,4 +1,4 @@
-// The tree on inputs large enough for several levels, ordered queries and packets. The reference
+// The BVH on inputs large enough for several levels, ordered queries and packets. The reference
 // is too slow for these, so the answer is that of brute force on the CPU, which is held to it.
 
 #include <algorithm>
@@ -112,6 +112,11 @@ TEST_P(Tree, IsExactInBatchesAtEachSizeOfShortlist) {
        .queries = in_members(with_bad_rows(uniform_points(many() + 7, 3, DType::float32, 2)), 2),
        .ks = {1, 2, 8, 9, 17, 32, 33, 64, 256, 16},
        .radii = {scaled(0.15)}});
+  expect_ran({.cpu = {"ordered queries", "closest in packets", "nearest in bundles",
+                      "visit in bundles", "list in bundles"},
+              .gpu = {"ordered queries", "nearest in packets, top 1", "nearest in packets, top 8",
+                      "nearest in packets, in rounds", "visit in packets", "list in packets"},
+              .cuda = {"nearest in packets, top 16", "nearest in packets, top 32"}});
 }
 
 TEST_P(Tree, IsExactInFloat64FarFromTheOrigin) {
@@ -121,6 +126,10 @@ TEST_P(Tree, IsExactInFloat64FarFromTheOrigin) {
                          .ks = {1, 16, 20, 40},
                          .radii = {scaled(0.1)},
                          .options = {.index_dtype = DType::int64}});
+  expect_ran(
+      {.cpu = {"closest in packets", "nearest in bundles"},
+       .gpu = {"nearest in packets, top 8", "nearest in packets, in rounds", "list in packets"},
+       .cuda = {"nearest in packets, top 16", "nearest in packets, top 32"}});
 }
 
 TEST_P(Tree, BreaksTiesByRowInEachMetricAndLeavesOutOnlyTheQuery) {
@@ -133,6 +142,8 @@ TEST_P(Tree, BreaksTiesByRowInEachMetricAndLeavesOutOnlyTheQuery) {
                            .metric = metric,
                            .options = {.exclude_self = true}});
   }
+  expect_ran(
+      {.cpu = {"nearest in bundles"}, .gpu = {"nearest in packets, top 8", "visit in packets"}});
 }
 
 TEST_P(Tree, FindsTheClosestPointToQueriesOffALatticeInAPlane) {
@@ -143,6 +154,7 @@ TEST_P(Tree, FindsTheClosestPointToQueriesOffALatticeInAPlane) {
        .queries = in_members(on_lattice(uniform_points(many(), 3, DType::float32, 14), 64), 14),
        .ks = {1},
        .radii = {0.125}});
+  expect_ran({.cpu = {"closest in packets"}, .gpu = {"nearest in packets, top 1"}});
 }
 
 TEST_P(Tree, FindsTheClosestAmongTiesInEachMetricAndWithinARadius) {
@@ -158,6 +170,7 @@ TEST_P(Tree, FindsTheClosestAmongTiesInEachMetricAndWithinARadius) {
                            .radii = {0, 0.1},
                            .metric = metric});
   }
+  expect_ran({.cpu = {"closest in packets"}, .gpu = {"nearest in packets, top 1"}});
 }
 
 TEST_P(Tree, GivesEachQueryItsOwnRadius) {
@@ -170,6 +183,7 @@ TEST_P(Tree, GivesEachQueryItsOwnRadius) {
   expect_as_brute_force({.points = in_members(uniform_points(many(), 3, DType::float32, 6), 6),
                          .ks = {5},
                          .radius_per_query = radii});
+  expect_ran({.cpu = {"list in bundles"}, .gpu = {"visit in packets", "list in packets"}});
 }
 
 // A dense corner gives a packet rows that fill its pool several times, and some too long for it.
@@ -197,6 +211,7 @@ TEST_P(Tree, ListsRowsOfVeryDifferentLengthsSortedOrNot) {
   EXPECT_TRUE(by_index(unsorted) == by_index(sorted));
   EXPECT_NE(std::ranges::adjacent_find(splits, [](auto a, auto b) { return b - a > 200; }),
             splits.end());
+  expect_ran({.cpu = {"list in bundles"}, .gpu = {"list in packets"}});
 }
 
 // More scales than there are frames, so that some points lie outside them all.
@@ -211,6 +226,7 @@ TEST_P(Tree, IsExactAmongClustersOfEveryScaleWithOutliersAndDuplicates) {
   };
   expect_as_brute_force(
       {.points = clustered(3000, 7), .queries = clustered(many(), 8), .ks = {4, 1}, .radii = {0}});
+  expect_ran({.cpu = {"ordered queries"}, .gpu = {"ordered queries", "nearest in packets, top 8"}});
 }
 
 TEST_P(Tree, IsExactForQueriesThatAreSparseOrFarAway) {
@@ -220,6 +236,30 @@ TEST_P(Tree, IsExactForQueriesThatAreSparseOrFarAway) {
                          .queries = queries,
                          .ks = {1, 33, 100, 400, 32},
                          .radii = {0.05, 0.1, 0.2}});
+  expect_ran({.cpu = {"closest in packets", "nearest in bundles"},
+              .gpu = {"nearest by warps, in registers", "nearest by warps, in memory",
+                      "visit by warps", "list by warps"}});
+}
+
+// Members start inside subtrees, and the radii take some subtrees whole, others in part, or all.
+TEST_P(Tree, CountsSubtreesThatLieWhollyWithinTheRadius) {
+  Batch points = with_bad_rows(uniform_points(many(), 2, DType::float32, 15));
+  points.splits = {0, 700, 700, many()};
+  const AnyArray own = coordinates(points);
+  stream().synchronize();
+  const AnyArray on_host = AnyArray::copy_of(own, Device::cpu());
+  const std::vector<std::int64_t> few{0, 10, 20, 300};
+  for (const Metric metric : {Metric::l2, Metric::linf}) {
+    const NeighborIndex tree(own, points.splits, {metric, SearchMethod::tree}, watched());
+    const NeighborIndex brute(on_host, points.splits, {metric, SearchMethod::brute});
+    for (const double radius : {0.8, kInfinity}) {
+      EXPECT_TRUE(tree.count({}, radius, {}, {.exclude_self = true}, watched()).to_vector() ==
+                  brute.count({}, radius, {}, {.exclude_self = true}).to_vector());
+      EXPECT_EQ(tree.count(own.slice(0, 300), radius, few, {}, watched()).to_vector(),
+                brute.count(on_host.slice(0, 300), radius, few).to_vector());
+    }
+  }
+  expect_ran({.cpu = {"visit in bundles"}, .gpu = {"visit in packets", "visit by warps"}});
 }
 
 TEST_P(Tree, FindsTheLowestRowsAmongIdenticalPoints) {

@@ -1,0 +1,52 @@
+// The table "How auto chooses" of docs/search.md, on both sides of each threshold.
+
+#include "search/fixture.h"
+
+namespace voxnear::testing {
+namespace {
+
+class Auto : public SearchTest {
+ protected:
+  /// The method that answers one query among uniform points: kNN, or a count at the hint.
+  [[nodiscard]] std::string chosen(std::int64_t rows, std::int64_t dimension,
+                                   const IndexOptions& options = {}) const {
+    const AnyArray points = coordinates(uniform_points(rows, dimension, DType::float32, 1));
+    const NeighborIndex index(points, {}, options, stream());
+    const detail::search::RouteLog log;
+    if (options.radius) {
+      index.count(points.slice(0, 1), *options.radius, {}, {}, stream());
+    } else {
+      index.knn(points.slice(0, 1), 2, {}, {}, stream());
+    }
+    std::string methods;
+    for (const char* method : {"bvh", "k-d tree", "grid", "brute", "gemm"}) {
+      if (log.names().contains(method)) methods += method;
+    }
+    return methods;
+  }
+};
+ON_EVERY_DEVICE(Auto);
+
+TEST_P(Auto, TakesTheTreeOnceBruteForceCostsMore) {
+  const std::int64_t threshold = device().is_cpu() ? 48 : 4000;
+  EXPECT_EQ(chosen(threshold - 1, 3), "brute");
+  EXPECT_EQ(chosen(threshold, 3), "bvh");
+}
+
+TEST_P(Auto, TakesTheGridOnlyOnAGpuAtItsOwnRadius) {
+  EXPECT_EQ(chosen(5000, 3, {.radius = 0.1}), device().is_cpu() ? "bvh" : "grid");
+}
+
+TEST_P(Auto, TakesTheKdTreeOnTheCpuInAFewMoreDimensions) {
+  EXPECT_EQ(chosen(2048, 4), device().is_cpu() ? "k-d tree" : "gemm");
+  EXPECT_EQ(chosen(2048, 12), device().is_cpu() ? "k-d tree" : "gemm");
+}
+
+TEST_P(Auto, TakesGemmAmongManyPointsOfManyDimensions) {
+  EXPECT_EQ(chosen(2047, 13), "brute");
+  EXPECT_EQ(chosen(2048, 13), "gemm");
+  EXPECT_EQ(chosen(2048, 13, {.metric = Metric::l1}), device().is_cpu() ? "brute" : "gemm");
+}
+
+}  // namespace
+}  // namespace voxnear::testing
