@@ -82,7 +82,7 @@ build: configure
 	cmake --build $(BUILD) -j $(JOBS)
 
 peers:
-	@scripts/install-packages.sh libnanoflann-dev
+	@scripts/install-packages.sh libbenchmark-dev libnanoflann-dev
 	@for peer in libboost1.81-dev libopenvdb-dev; do scripts/install-packages.sh $$peer || echo "Leaving out $$peer"; done
 	@test -d "$(CACHE)/nanovdb/usr" || scripts/get-nanovdb.sh "$(CACHE)/nanovdb" || echo "Leaving out NanoVDB"
 

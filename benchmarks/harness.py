@@ -1,7 +1,7 @@
 """Timing for the benchmarks whose peers are Python packages.
 
-Each `benchmarks/<part>/*.py` defines `cases(device)`, which yields `Entry`s; `run.py` finds them.
-Names and method are those of the C++ programs (support/harness.h).
+Each module in a folder below this one defines `cases(device)`, which yields `Entry`s.
+`run.py` finds them. Names and method are those of the C++ programs (support/harness.h).
 """
 
 import statistics

@@ -7,8 +7,10 @@ import argparse
 import importlib
 import json
 import re
+import statistics
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -19,22 +21,49 @@ import voxnear
 
 HERE = Path(__file__).parent
 
+# What Google Benchmark reports of every run. Any other field is a figure of the case's own.
+STANDARD_FIELDS = {
+    *("name", "family_index", "per_family_instance_index", "run_name", "run_type", "threads"),
+    *("repetitions", "repetition_index", "iterations", "real_time", "cpu_time", "time_unit"),
+}
 
-def run_programs(options: argparse.Namespace) -> bool:
-    """Runs the C++ programs. Returns whether every result was right."""
-    flags = ["--repeats", str(options.repeats), "--threads", str(options.threads)]
-    codes = [
-        subprocess.call([program, options.pattern, *flags, "--json", options.output])
-        for program in sorted((options.build / "bin").glob("bench_*"))
-    ]
-    return not any(codes)
+
+def record(output: Path, name: str, ms: float, figures: dict[str, float]) -> None:
+    """Appends the result of the case "workload/device/implementation"."""
+    workload, device, implementation = name.rsplit("/", 2)
+    row = {"workload": workload, "device": device, "implementation": implementation}
+    with output.open("a") as file:
+        print(json.dumps({**row, "ms": ms, "figures": figures}), file=file)
+
+
+def run_program(program: Path, options: argparse.Namespace) -> bool:
+    """Runs one Google Benchmark program. Returns whether every result was right."""
+    with tempfile.NamedTemporaryFile() as report:
+        flags = {
+            "benchmark_filter": options.pattern or ".",
+            "benchmark_repetitions": options.repeats,
+            "benchmark_out": report.name,
+            "threads": options.threads,
+        }
+        code = subprocess.call([program, *(f"--{flag}={value}" for flag, value in flags.items())])
+        if code < 0:  # it was killed, and its report is unfinished
+            return False
+        runs = json.loads(report.read() or b"{}").get("benchmarks", [])
+    repetitions = defaultdict(list)
+    for run in runs:
+        if run["run_type"] == "iteration" and not run.get("error_occurred"):
+            repetitions[run["run_name"].partition("/iterations:")[0]].append(run)
+    for name, each in repetitions.items():
+        figures = {key: value for key, value in each[0].items() if key not in STANDARD_FIELDS}
+        record(options.output, name, statistics.median(run["real_time"] for run in each), figures)
+    return code == 0
 
 
 def run_modules(options: argparse.Namespace) -> bool:
     """Runs the Python cases. Returns whether every result was right."""
     all_right = True
-    for path in sorted(HERE.glob("*/*.py")):
-        module = importlib.import_module(f"{path.parent.name}.{path.stem}")
+    for path in sorted(HERE.glob("*/**/*.py")):
+        module = importlib.import_module(".".join(path.relative_to(HERE).with_suffix("").parts))
         if not hasattr(module, "cases"):
             continue
         for device in voxnear.devices():
@@ -52,9 +81,7 @@ def run_modules(options: argparse.Namespace) -> bool:
                     all_right = False
                     continue
                 print(f"{name:58} {ms:10.3f} ms", flush=True)
-                row = {"workload": entry.workload, "device": device, "ms": ms, "figures": {}}
-                with options.output.open("a") as output:
-                    print(json.dumps({**row, "implementation": entry.implementation}), file=output)
+                record(options.output, name, ms, {})
     return all_right
 
 
@@ -94,7 +121,9 @@ def main() -> int:
         print(f"{device}: {voxnear.describe(device)}")
     print(f"CPU threads: {voxnear.get_num_threads()}", flush=True)
     options.output.write_text("")
-    all_right = run_programs(options)
+    all_right = True
+    for program in sorted((options.build / "bin").glob("bench_*")):
+        all_right &= run_program(program, options)
     all_right &= run_modules(options)
     for device, rows in read_rows(options.output).items():
         print_table(device, rows)

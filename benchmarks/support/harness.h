@@ -1,10 +1,12 @@
 #pragma once
 
-// A benchmark program registers cases from namespace scope, and support/harness.cpp is its main:
+// Puts whole public calls, on every device present, under Google Benchmark. A program registers
+// cases from namespace scope, and takes Google Benchmark's flags and one more:
 //
-//   bench_grid [REGEX] [--repeats N] [--threads N] [--json FILE] [--list]
+//   bench_grid [--benchmark_filter=REGEX] [--benchmark_repetitions=9] [--threads=N]
 //
-// A case's name is "workload/device/implementation"; REGEX picks those in which it matches.
+// A case's name starts with "workload/device/implementation/". Each repetition times one call, and
+// the figure to read is their median.
 
 #include <functional>
 #include <map>
@@ -15,7 +17,7 @@
 namespace voxnear::benchmarks {
 
 struct Case {
-  /// The whole public call. The harness times it together with a wait for the default stream.
+  /// The whole public call. It is timed together with a wait for the default stream.
   std::function<void()> run;
   /// Throws if the last run's result is wrong.
   std::function<void()> check;
@@ -28,7 +30,7 @@ struct Case {
 /// Adds a case. `prepare` makes its input, and runs only if the case is picked. `implementation` is
 /// "voxnear", "voxnear-<variant>" or a peer's name.
 void add_case(const std::string& workload, Device device, const std::string& implementation,
-              std::function<Case()> prepare);
+              const std::function<Case()>& prepare);
 
 /// Throws unless `condition` holds.
 void require(bool condition, const std::string& what);
