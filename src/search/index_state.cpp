@@ -42,8 +42,7 @@ Array<std::uint32_t> IndexState::curve_order(Context& context) const {
 }
 
 const Searcher* IndexState::find(SearchMethod method) const {
-  const std::scoped_lock lock(mutex_);
-  return searchers_[static_cast<std::size_t>(method)].get();
+  return searchers_[static_cast<std::size_t>(method)];
 }
 
 SearcherPointer IndexState::build_apart(Context& context, SearchMethod method) const {
@@ -53,9 +52,9 @@ SearcherPointer IndexState::build_apart(Context& context, SearchMethod method) c
 }
 
 void IndexState::keep(SearchMethod method, const SearcherPointer& searcher) const {
-  const std::scoped_lock lock(mutex_);
-  SearcherPointer& entry = searchers_[static_cast<std::size_t>(method)];
-  if (!entry) entry = searcher;
+  const auto entry = static_cast<std::size_t>(method);
+  const Searcher* none = nullptr;
+  if (searchers_[entry].compare_exchange_strong(none, searcher.get())) owners_[entry] = searcher;
 }
 
 }  // namespace voxnear::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <mutex>
+#include <atomic>
 
 #include "search/common/route.h"
 #include "search/common/searcher.h"
@@ -26,7 +26,7 @@ class IndexState {
 
   /// Calls `use(searcher, method)` with the method that suits the workload.
   ///
-  /// A method that is missing is built without a lock, and kept only after the search has
+  /// A method that is missing is built first, and kept only after the search has
   /// succeeded. Threads that race build their own, and the first one stays.
   template <class Use>
   void with_searcher(Context& context, const Workload& workload, const Use& use) const {
@@ -60,9 +60,10 @@ class IndexState {
   Cloud cloud_;
   IndexOptions options_;
   Device home_;
-  // An entry never changes once it is set.
-  mutable std::array<search::SearcherPointer, kMethods> searchers_;
-  mutable std::mutex mutex_;
+  // An entry is set once, by the thread that then fills in its owner. There is no lock, which a
+  // forked process could inherit while it is held.
+  mutable std::array<std::atomic<const search::Searcher*>, kMethods> searchers_{};
+  mutable std::array<search::SearcherPointer, kMethods> owners_;
 };
 
 }  // namespace voxnear::detail
