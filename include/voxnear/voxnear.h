@@ -3,6 +3,7 @@
 // Everything public, apart from voxnear/sycl.h and the views for kernels in voxnear/kernel/.
 
 #include "voxnear/array.h"
+#include "voxnear/dbscan.h"
 #include "voxnear/device.h"
 #include "voxnear/downsample.h"
 #include "voxnear/error.h"
@@ -13,6 +14,7 @@
 #include "voxnear/normals.h"
 #include "voxnear/nvdb.h"
 #include "voxnear/outliers.h"
+#include "voxnear/periodic.h"
 #include "voxnear/reduce.h"
 #include "voxnear/stream.h"
 #include "voxnear/strided.h"

@@ -1,9 +1,15 @@
 """Batched sparse voxel grids, exact neighbour search and a device hash map."""
 
+# In a conda environment NumPy loads the newer libstdc++, which PyTorch needs. Our library would
+# load the system's if it came first.
+import numpy as _numpy  # noqa: F401
+
 from voxnear import _released_names
+from voxnear._algorithms.cluster import dbscan
 from voxnear._algorithms.downsample import Downsampled, voxel_downsample
 from voxnear._algorithms.normals import Normals, normals
 from voxnear._algorithms.outliers import outliers
+from voxnear._algorithms.periodic import PeriodicPairs, periodic_pairs
 from voxnear._algorithms.reduce import reduce_rows
 from voxnear._arrays.call import _restore_source
 from voxnear._arrays.device import (
@@ -52,10 +58,12 @@ __all__ = [
     "Normals",
     "NvdbContents",
     "NvdbGridInfo",
+    "PeriodicPairs",
     "RadiusChunk",
     "RadiusResult",
     "Stream",
     "__version__",
+    "dbscan",
     "describe",
     "devices",
     "get_num_threads",
@@ -63,6 +71,7 @@ __all__ = [
     "load_nvdb",
     "normals",
     "outliers",
+    "periodic_pairs",
     "read_cloud",
     "read_mesh",
     "read_points",

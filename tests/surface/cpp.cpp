@@ -208,4 +208,19 @@ VOXNEAR_API void tables(const AnyView& x, const ValueRows& rows, Device d, const
   are<AnyArray>(strided(x, 16), strided(x, 16, s), strided(x, std::vector<Int>{16, 4}, s));
 }
 
+VOXNEAR_API void clusters_and_periodic_pairs(const AnyView& x, const NeighborIndex& index, Device d,
+                                             const Stream& s) {
+  const DbscanOptions where{.row_splits = x, .device = d};
+  are<Slots>(dbscan(x, 1.0, 2), dbscan(x, 1.0, 2, where, s), dbscan(index, 1.0, 2),
+             dbscan(index, 1.0, 2, where, s));
+  const PeriodicOptions how{.row_splits = x,
+                            .periodic = {true, true, false},
+                            .half = true,
+                            .index_dtype = DType::int64,
+                            .device = d};
+  const PeriodicPairs found = periodic_pairs(x, 1.0, x);
+  are<PeriodicPairs>(periodic_pairs(x, 1.0, x, how, s),
+                     PeriodicPairs{found.pairs, found.shifts, found.distances});
+}
+
 }  // namespace voxnear::surface

@@ -72,8 +72,9 @@ def test_a_padded_batch_is_searched_as_its_real_rows(device, own):
     [
         lambda *given, **members: voxnear.normals(*given, toward=[0, 0, 9], **members).normals,
         lambda *given, **members: voxnear.outliers(*given, sigma=0.5, **members),
+        lambda *given, **members: voxnear.dbscan(*given, 200, 3, **members),
     ],
-    ids=["normals", "outliers"],
+    ids=["normals", "outliers", "dbscan"],
 )
 def test_operators_on_points_take_every_form(operator):
     points = (padded(90, 0) * 1000).astype(np.int16)

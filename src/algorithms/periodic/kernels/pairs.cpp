@@ -1,0 +1,163 @@
+// Turns each point's candidates into its pairs, with one warp for each point.
+
+#include "algorithms/periodic/kernels/images.h"
+#include "algorithms/periodic/ops.h"
+#include "core/checks.h"
+#include "primitives/kernels/sorting_networks.h"
+
+namespace voxnear::detail::periodic {
+namespace {
+
+// A candidate's place in a row of up to this many is the number of lower ones, which takes no
+// branches and no exchanges. Longer rows are sorted.
+constexpr int kLongestRanked = 512;
+
+/// A row of the result, which one store writes.
+template <class Index>
+struct alignas(2 * sizeof(Index)) Pair {
+  Index i;
+  Index j;
+};
+
+/// One point's view of the images.
+template <class T>
+struct Viewpoint {
+  [[nodiscard]] VOXNEAR_DEVICE Shift shift_to(const Image<T>& image) const {
+    return {{image.shift.along[0] - center.shift.along[0],
+             image.shift.along[1] - center.shift.along[1],
+             image.shift.along[2] - center.shift.along[2]}};
+  }
+
+  /// The definition of a pair's distance. It is the same from either end.
+  [[nodiscard]] VOXNEAR_DEVICE T distance_to(const Image<T>& image) const {
+    const Shift shift = shift_to(image);
+    double sum = 0;
+    VOXNEAR_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      const double along = (image.point[axis] - point[axis]) + offset(lattice, shift, axis);
+      sum += along * along;
+    }
+    return static_cast<T>(square_root(sum));
+  }
+
+  double point[3];
+  Center<T> center;
+  const Lattice& lattice;
+};
+
+/// The candidates of all points, in CSR form.
+template <class T>
+struct Rows {
+  [[nodiscard]] VOXNEAR_DEVICE Viewpoint<T> viewpoint(std::int64_t row) const {
+    const T* point = points + 3 * row;
+    return {{point[0], point[1], point[2]}, centers[row], lattices[splits.member_of(row)]};
+  }
+
+  const T* points;
+  SplitsView splits;
+  const Lattice* lattices;
+  const Image<T>* images;
+  const Center<T>* centers;
+  const std::int64_t* starts;
+  std::int32_t* candidates;
+  const T* s;
+};
+
+/// Moves each row's pairs to its front, and counts them.
+template <class T>
+void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_t* counts) {
+  Executor(context).for_each_group(
+      "keep pairs", rows.splits.rows, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t row) {
+        const Viewpoint<T> from = rows.viewpoint(row);
+        const std::int64_t begin = rows.starts[row];
+        const std::int64_t end = rows.starts[row + 1];
+        int count = 0;
+        for (std::int64_t at = begin + group.lane(); at - group.lane() < end; at += Group::kLanes) {
+          const std::int32_t image = at < end ? rows.candidates[at] : from.center.self;
+          const bool keep = (half ? image > from.center.self : image != from.center.self) &&
+                            (rows.s[at] < from.center.surely_within ||
+                             from.distance_to(rows.images[image]) <= radius);
+          const std::uint32_t kept = group.ballot(keep);
+          group.sync();
+          if (keep)
+            rows.candidates[begin + count + popcount(kept & ((1U << group.lane()) - 1))] = image;
+          count += popcount(kept);
+        }
+        if (group.lane() == 0) counts[row] = count;
+      });
+}
+
+template <class T>
+void write_pairs(Context& context, Rows<T> rows, const std::int64_t* firsts,
+                 const PeriodicPairs& out) {
+  const bool wide = out.pairs.dtype() == DType::int64;
+  void* pairs = out.pairs.mutable_data();
+  auto* shifts = reinterpret_cast<Shift*>(out.shifts.data());
+  T* distances = out.distances.as<T>().data();
+  Executor(context).for_each_group(
+      "write pairs", rows.splits.rows, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t row) {
+        const Viewpoint<T> from = rows.viewpoint(row);
+        std::int32_t* kept = rows.candidates + rows.starts[row];
+        const std::int64_t first = firsts[row];
+        const auto count = static_cast<int>(firsts[row + 1] - first);
+        const bool sorted = count > kLongestRanked;
+        if (sorted) {
+          sort_by_group(group, count, [&](std::uint32_t i, std::uint32_t j) {
+            const std::int32_t low = minimum(kept[i], kept[j]);
+            kept[j] = maximum(kept[i], kept[j]);
+            kept[i] = low;
+          });
+        }
+        for (int i = group.lane(); i < count; i += Group::kLanes) {
+          const std::int32_t number = kept[i];
+          const Image<T> image = rows.images[number];
+          int rank = sorted ? i : 0;
+          for (int j = 0, end = sorted ? 0 : count; j < end; ++j) rank += kept[j] < number;
+          const std::int64_t at = first + rank;
+          if (wide) {
+            static_cast<Pair<std::int64_t>*>(pairs)[at] = {row, image.row};
+          } else {
+            static_cast<Pair<std::int32_t>*>(pairs)[at] = {static_cast<std::int32_t>(row),
+                                                           image.row};
+          }
+          shifts[at] = from.shift_to(image);
+          distances[at] = from.distance_to(image);
+        }
+      });
+}
+
+template <class T>
+PeriodicPairs typed_pairs(Context& context, const System& system, const Images& images,
+                          const RadiusResult& candidates) {
+  const Rows<T> rows{system.points.data_as<T>(),
+                     system.splits.view(),
+                     system.lattices,
+                     reinterpret_cast<const Image<T>*>(images.sources.data()),
+                     reinterpret_cast<const Center<T>*>(images.centers.data()),
+                     candidates.row_splits.data(),
+                     candidates.indices.as<std::int32_t>().data(),
+                     candidates.distances.data_as<T>()};
+  const std::int64_t count = system.splits.rows;
+  const auto counts = context.allocate<std::int32_t>(count);
+  keep_pairs(context, rows, static_cast<T>(system.radius), system.half, counts.data());
+  const auto firsts = context.allocate<std::int64_t>(count + 1);
+  Executor(context).exclusive_scan(counts.data(), firsts.data(), count);
+  const std::int64_t total = context.read(firsts.data() + count);
+
+  PeriodicPairs out{context.allocate(system.index_dtype, {total, 2}),
+                    context.allocate<std::int32_t>({total, 3}), context.allocate<T>(total)};
+  write_pairs(context, rows, firsts.data(), out);
+  return out;
+}
+
+PeriodicPairs make_pairs(Context& context, const System& system, const Images& images,
+                         const RadiusResult& candidates) {
+  return visit_dtype<float, double>(system.points.dtype(), [&]<class T>(T) {
+    return typed_pairs<T>(context, system, images, candidates);
+  });
+}
+
+const Implements registration(make_pairs_op, make_pairs);
+
+}  // namespace
+}  // namespace voxnear::detail::periodic
