@@ -11,11 +11,14 @@ from voxnear.cli import devices, info, neighbors, voxelize
 from voxnear.cli.files import is_standard_output
 from voxnear.cli.options import Parser, UsageError, as_flags
 from voxnear.cli.report import Report, printable, write_report
+from voxnear.cli.survey import cluster, denoise, distance, downsample, normals
 
 __all__ = ["main"]
 
 _EXAMPLES = """\
 examples:
+  voxnear denoise scan.laz -o clean.laz --plot removed.png
+  voxnear distance 2025.laz --to 2019.laz -o change.laz
   voxnear voxelize a.ply b.las --voxel-size 0.1 --dilate 1 -o grids.nvdb
   voxnear neighbors a.ply b.las -k 16 -o neighbors.npz
   voxnear info grids.nvdb
@@ -26,12 +29,22 @@ examples:
 def _parser() -> Parser:
     parser = Parser(
         prog="voxnear",
-        description="Voxel grids and exact nearest neighbours for batches of scans and meshes.",
+        description="Cleans and compares point clouds, makes voxel grids, and finds neighbours.",
         epilog=_EXAMPLES,
     )
     parser.add_argument("--version", action="version", version=f"voxnear {voxnear.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (voxelize, neighbors, info, devices):
+    for module in (
+        downsample,
+        denoise,
+        normals,
+        cluster,
+        distance,
+        voxelize,
+        neighbors,
+        info,
+        devices,
+    ):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2],
             help=module.__doc__,

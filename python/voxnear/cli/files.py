@@ -55,11 +55,15 @@ def noting(path: Path) -> Callable[[str], None]:
     return lambda text: warnings.warn(f"{path}: {text}", FileWarning, stacklevel=1)
 
 
-def open_las(path: Path, request: Request) -> LasFile | None:
-    """The file, if it is LAS or LAZ and can be read a chunk at a time."""
+def is_las(path: Path) -> bool:
+    """Whether the file is LAS or LAZ, and so can be read a chunk at a time. A pipe cannot."""
     with naming(path):
-        is_las = path.is_file() and request.columns is None and format_of(path) in LAS
-        return LasFile(path, noting(path)) if is_las else None
+        return path.is_file() and format_of(path) in LAS
+
+
+def open_las(path: Path) -> LasFile:
+    with naming(path):
+        return LasFile(path, noting(path))
 
 
 def join(arrays: Sequence[NDArray[Any]], dtype: Any = None) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -13,7 +13,7 @@ import voxnear
 from voxnear._files.crs import crs_name
 from voxnear._files.readers import TABLES, naming, read_file
 from voxnear.cli import options
-from voxnear.cli.files import open_las, request_for
+from voxnear.cli.files import is_las, open_las, request_for
 from voxnear.cli.report import Report, Stages, table, triple
 
 EXAMPLES = """\
@@ -62,7 +62,8 @@ def _describe_geometry(path: Path, arguments: argparse.Namespace) -> Report:
     fields = () if path.suffix.lower() in TABLES else None  # a table's text may need --encoding
     request = request_for(path, arguments, [path], fields=fields, faces=True)
     tally, triangles = _Tally(), 0
-    if (las := open_las(path, request)) is not None:
+    las = open_las(path) if is_las(path) and request.columns is None else None
+    if las is not None:
         header = las.header
         count, dtype, crs, names = len(las), np.dtype(float), header.crs, header.field_names
         with naming(path), Stages()("read", count, " points") as advance:

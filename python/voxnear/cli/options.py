@@ -70,6 +70,23 @@ def add_files(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=what)
 
 
+def add_voxels(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--voxel-size",
+        type=size,
+        required=True,
+        metavar="SIZE",
+        help="in the files' units: one number, or X,Y,Z",
+    )
+    parser.add_argument(
+        "--origin",
+        type=position,
+        default="0",
+        metavar="X,Y,Z",
+        help="the centre of voxel (0, 0, 0) (default: 0)",
+    )
+
+
 def _columns(text: str) -> list[str] | list[int]:
     parts = [part.strip() for part in text.split(",")]
     if all(part.isdecimal() for part in parts):

@@ -21,20 +21,7 @@ examples:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_files(parser, options.FORMATS)
     add = parser.add_argument
-    add(
-        "--voxel-size",
-        type=options.size,
-        required=True,
-        metavar="SIZE",
-        help="in the files' units: one number, or X,Y,Z",
-    )
-    add(
-        "--origin",
-        type=options.position,
-        default="0",
-        metavar="X,Y,Z",
-        help="the centre of voxel (0, 0, 0) (default: 0)",
-    )
+    options.add_voxels(parser)
     add("--dilate", type=options.count, default=0, metavar="STEPS", help="grow the grids")
     add(
         "--connectivity",

@@ -1,0 +1,5 @@
+"""The commands that turn one point cloud into another.
+
+Each has `compute`, which sees arrays and nothing else; `summarize`, for its report; and `draw`.
+Its `run` puts those between the reading and the writing, which are a `Job`'s.
+"""
