@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <exception>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -14,6 +15,11 @@ namespace voxnear::detail::nvdb {
 
 /// Memory on the host.
 using Bytes = Array<std::uint8_t>;
+
+/// Takes bytes, one piece after another.
+using Sink = std::function<void(std::span<const std::uint8_t>)>;
+/// Bytes that need not all exist at once: each call passes them to a sink, in order.
+using Pieces = std::function<void(const Sink&)>;
 
 inline std::span<const std::uint8_t> span_of(const Bytes& bytes) {
   return {bytes.data(), static_cast<std::size_t>(bytes.size())};

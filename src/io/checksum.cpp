@@ -2,11 +2,11 @@
 
 #include <zlib.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <vector>
 
 #include "core/text.h"
-#include "grid/nanovdb/read.h"
 
 namespace voxnear::detail::nvdb {
 namespace {
@@ -16,14 +16,9 @@ constexpr std::int64_t kBlockBytes = 4096;
 constexpr std::int64_t kBlocksPerTask = 256;
 constexpr std::uint32_t kLastVersionByNodes = 32U << 21 | 6U << 10;
 
-struct Checksums {
-  std::uint32_t head;
-  std::uint32_t tail;
-};
-
-std::uint32_t crc(const void* data, std::int64_t bytes) {
+std::uint32_t crc(const void* data, std::int64_t bytes, std::uint32_t so_far = 0) {
   return static_cast<std::uint32_t>(
-      crc32_z(0, static_cast<const Bytef*>(data), static_cast<z_size_t>(bytes)));
+      crc32_z(so_far, static_cast<const Bytef*>(data), static_cast<z_size_t>(bytes)));
 }
 
 std::uint32_t crc(const std::vector<std::uint32_t>& parts) {
@@ -70,6 +65,33 @@ bool is_one_bad_byte(std::uint32_t difference, std::int64_t bytes) {
 }
 
 }  // namespace
+
+RunningChecksums::RunningChecksums(std::int64_t size) : size_(size) {}
+
+void RunningChecksums::add(std::span<const std::uint8_t> piece) {
+  while (!piece.empty() && at_ < size_) {
+    std::int64_t end = at_ < kHeadStart ? kHeadStart : kRootOffset;
+    if (at_ >= kRootOffset) {
+      end = at_ + kBlockBytes - (at_ - kRootOffset) % kBlockBytes;
+      if (end + kBlockBytes > size_) end = size_;
+    }
+    const std::int64_t bytes = std::min(end - at_, std::ssize(piece));
+    std::uint32_t& sum = at_ < kRootOffset ? head_ : block_;
+    if (at_ >= kHeadStart) sum = crc(piece.data(), bytes, sum);
+    at_ += bytes;
+    piece = piece.subspan(static_cast<std::size_t>(bytes));
+    if (at_ == end && at_ > kRootOffset) {
+      tail_ = crc(&block_, sizeof(block_), tail_);
+      block_ = 0;
+    }
+  }
+}
+
+Checksums RunningChecksums::result() const { return {head_, tail_}; }
+
+bool has_running_checksums(const GridHead& head) {
+  return head.grid.checksum_tail != kNoChecksum && head.grid.version > kLastVersionByNodes;
+}
 
 void write_checksums(const Bytes& grid) {
   store(grid, offsetof(GridHeader, checksum_head), by_blocks(grid));

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "core/text.h"
@@ -18,8 +19,8 @@ constexpr int kBloscLevel = 9;  // for LZ4 the higher levels cost little
 constexpr int kBloscElementBytes = 4;
 constexpr std::size_t kBloscBlockBytes = std::size_t{1} << 18;
 
-// Deflate's limit. LZ4's is 255.
-constexpr std::uint64_t kMostGrowth = 1032;
+constexpr std::int64_t kPieceBytes = std::int64_t{1} << 20;
+constexpr std::size_t kMostAtOnce = std::size_t{1} << 30;  // zlib counts in 32 bits
 
 Bytes zip(Context& host, const Bytes& grid) {
   uLongf size = compressBound(static_cast<uLong>(grid.size()));
@@ -66,7 +67,91 @@ bool unblosc(const Bytes& frame, const Bytes& out) {
              out.size();
 }
 
+/// The stream or frame behind the length at `at`, which moves past it. Empty if it is cut.
+Bytes next_part(const Bytes& payload, std::int64_t& at) {
+  const std::int64_t left = payload.size() - at - kLengthBytes;
+  const std::int64_t length = left < 0 ? -1 : load<std::int64_t>(payload, at);
+  if (length < 0 || length > left) return payload.slice(0, 0);
+  at += kLengthBytes + length;
+  return payload.slice(at - length, at);
+}
+
+using OpenStream = std::unique_ptr<z_stream, int (*)(z_stream*)>;
+
+void unzip_pieces(const Bytes& packed, std::int64_t size, const Sink& sink) {
+  z_stream stream{};
+  if (inflateInit(&stream) != Z_OK) throw MemoryError("out of memory in zlib");
+  const OpenStream closes(&stream, inflateEnd);
+  std::vector<std::uint8_t> piece(kPieceBytes);
+  stream.next_in = packed.data();
+  for (int status = Z_OK; status == Z_OK && size > 0;) {
+    const auto left = static_cast<std::size_t>(packed.data() + packed.size() - stream.next_in);
+    stream.avail_in = static_cast<uInt>(std::min(left, kMostAtOnce));
+    stream.next_out = piece.data();
+    stream.avail_out = static_cast<uInt>(std::min(kPieceBytes, size));
+    status = inflate(&stream, Z_NO_FLUSH);
+    sink({piece.data(), stream.next_out});
+    size -= stream.next_out - piece.data();
+  }
+}
+
+bool unblosc_pieces(const Bytes& frame, std::int64_t size, const Sink& sink) {
+  std::size_t held = 0;
+  if (blosc_cbuffer_validate(frame.data(), static_cast<std::size_t>(frame.size()), &held) != 0) {
+    return false;
+  }
+  std::size_t element_bytes = 0;
+  int flags = 0;
+  blosc_cbuffer_metainfo(frame.data(), &element_bytes, &flags);
+  if (std::cmp_not_equal(held, size) || element_bytes != kBloscElementBytes) return false;
+  std::vector<std::uint8_t> piece(kPieceBytes);
+  for (std::int64_t at = 0; at < size; at += kPieceBytes) {
+    const auto bytes = static_cast<int>(std::min(kPieceBytes, size - at));
+    if (blosc_getitem(frame.data(), static_cast<int>(at / kBloscElementBytes),
+                      bytes / kBloscElementBytes, piece.data()) != bytes) {
+      return false;
+    }
+    sink({piece.data(), static_cast<std::size_t>(bytes)});
+  }
+  return true;
+}
+
 }  // namespace
+
+std::vector<std::uint8_t> zip_pieces(const Pieces& grid) {
+  z_stream stream{};
+  if (deflateInit(&stream, Z_BEST_SPEED) != Z_OK) throw MemoryError("out of memory in zlib");
+  const OpenStream closes(&stream, deflateEnd);
+  std::vector<std::uint8_t> out(kLengthBytes);
+  std::vector<std::uint8_t> room(kPieceBytes);
+  const auto take = [&](std::span<const std::uint8_t> piece, int flush) {
+    stream.next_in = const_cast<std::uint8_t*>(piece.data());
+    stream.avail_in = static_cast<uInt>(piece.size());
+    do {
+      stream.next_out = room.data();
+      stream.avail_out = kPieceBytes;
+      deflate(&stream, flush);
+      out.insert(out.end(), room.data(), stream.next_out);
+    } while (stream.avail_out == 0);
+  };
+  grid([&](std::span<const std::uint8_t> piece) {
+    for (std::size_t at = 0; at < piece.size(); at += kMostAtOnce) {
+      take(piece.subspan(at, std::min(kMostAtOnce, piece.size() - at)), Z_NO_FLUSH);
+    }
+  });
+  take({}, Z_FINISH);
+  std::ranges::copy(bytes_of(std::uint64_t{out.size() - kLengthBytes}), out.begin());
+  return out;
+}
+
+void decode_pieces(const Bytes& payload, std::int64_t size, NvdbCodec codec, const Sink& sink) {
+  std::int64_t at = 0;
+  for (std::int64_t done = 0; done < size; done += kBloscPiece) {
+    const Bytes part = next_part(payload, at);
+    if (codec == NvdbCodec::zip) return unzip_pieces(part, size, sink);
+    if (!unblosc_pieces(part, std::min(kBloscPiece, size - done), sink)) return;
+  }
+}
 
 Bytes encode(Context& host, const Bytes& grid, NvdbCodec codec) {
   if (codec == NvdbCodec::zip) return zip(host, grid);
@@ -87,15 +172,10 @@ Bytes decode(Context& host, const Bytes& payload, std::uint64_t size, NvdbCodec 
   const std::int64_t piece = is_zip ? grid.size() : kBloscPiece;
   std::int64_t at = 0;
   for (std::int64_t done = 0; done < grid.size(); done += piece) {
-    const std::int64_t left = payload.size() - at - kLengthBytes;
-    const std::int64_t length = left < 0 ? -1 : load<std::int64_t>(payload, at);
     const auto expand = is_zip ? unzip : unblosc;
-    if (length < 0 || length > left ||
-        !expand(payload.slice(at + kLengthBytes, at + kLengthBytes + length),
-                grid.slice(done, std::min(done + piece, grid.size())))) {
+    if (!expand(next_part(payload, at), grid.slice(done, std::min(done + piece, grid.size())))) {
       throw FormatError(text(label, ": the ", is_zip ? "ZIP" : "Blosc", " data is corrupt"));
     }
-    at += kLengthBytes + length;
   }
   return grid;
 }

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
+#include <utility>
 
 #include "core/text.h"
-#include "grid/nanovdb/read.h"
 #include "io/checksum.h"
 #include "io/codec.h"
+#include "io/outline.h"
 
 namespace voxnear::detail::nvdb {
 namespace {
@@ -144,6 +146,54 @@ GridRecord record_of(const GridHead& head, std::int64_t stored_bytes, NvdbCodec 
   return record;
 }
 
+std::vector<std::uint8_t> preface_of(const GridHead& head, std::int64_t stored_bytes,
+                                     NvdbCodec codec) {
+  std::vector<std::uint8_t> preface;
+  if (codec == NvdbCodec::raw) return preface;
+  const SegmentHeader header{kFileMagic, kVersion, 1, static_cast<std::uint16_t>(codec)};
+  const GridRecord record = record_of(head, stored_bytes, codec);
+  const auto name = bytes_of(head.grid.name).first(record.name_bytes);
+  for (const auto part : {bytes_of(header), bytes_of(record), name}) {
+    preface.insert(preface.end(), part.begin(), part.end());
+  }
+  return preface;
+}
+
+Bytes read_bytes(Context& host, const InputFile& file, std::int64_t at, std::int64_t size) {
+  Bytes bytes = host.allocate<std::uint8_t>(size);
+  file.read(bytes.data(), at, size);
+  return bytes;
+}
+
+std::optional<Outlined> fetch_outline(Context& host, const InputFile& file,
+                                      const StoredGrid& stored) {
+  constexpr std::int64_t kPieceBytes = std::int64_t{1} << 20;
+  const bool compressed = stored.codec == NvdbCodec::zip || stored.codec == NvdbCodec::blosc;
+  const std::uint64_t least = stored.grid_bytes / (compressed ? kMostGrowth : 1);
+  if (stored.grid_bytes <= kLargestWholeGrid || std::cmp_less(stored.stored_bytes, least))
+    return {};
+  const auto size = static_cast<std::int64_t>(stored.grid_bytes);
+  return read_outline(host, size, [&](const Sink& sink) {
+    if (compressed) {
+      const Bytes payload = read_bytes(host, file, stored.at, stored.stored_bytes);
+      return decode_pieces(payload, size, stored.codec, sink);
+    }
+    for (std::int64_t at = 0; at < size; at += kPieceBytes) {
+      sink(span_of(read_bytes(host, file, stored.at + at, std::min(kPieceBytes, size - at))));
+    }
+  });
+}
+
+FetchedGrid fetch_whole(Context& host, const InputFile& file, const StoredGrid& stored) {
+  const Bytes payload = read_bytes(host, file, stored.at, stored.stored_bytes);
+  const Bytes bytes = decode(host, payload, stored.grid_bytes, stored.codec, stored.label);
+  const auto head = bytes.size() < kHeadBytes ? GridHead{} : load<GridHead>(bytes, 0);
+  check_frame(head, bytes.size(), stored.label);
+  const Bytes grid = bytes.slice(0, static_cast<std::int64_t>(head.grid.grid_size));
+  verify_checksums(grid, stored.codec == NvdbCodec::blosc, stored.label);
+  return {head, grid};
+}
+
 }  // namespace
 
 std::vector<StoredGrid> list_grids(const InputFile& file) {
@@ -159,35 +209,34 @@ std::vector<StoredGrid> list_grids(const InputFile& file) {
   return grids;
 }
 
-Bytes fetch_grid(Context& host, const InputFile& file, const StoredGrid& stored) {
-  const Bytes payload = host.allocate<std::uint8_t>(stored.stored_bytes);
-  file.read(payload.data(), stored.at, payload.size());
-  const Bytes bytes = decode(host, payload, stored.grid_bytes, stored.codec, stored.label);
-  const auto head = bytes.size() < kHeadBytes ? GridHead{} : load<GridHead>(bytes, 0);
-  check_frame(head, bytes.size(), stored.label);
-  Bytes grid = bytes.slice(0, static_cast<std::int64_t>(head.grid.grid_size));
-  verify_checksums(grid, stored.codec == NvdbCodec::blosc, stored.label);
+FetchedGrid fetch_grid(Context& host, const InputFile& file, const StoredGrid& stored) {
+  const std::optional<Outlined> found = fetch_outline(host, file, stored);
+  FetchedGrid grid =
+      found ? FetchedGrid{found->head, found->outline, true} : fetch_whole(host, file, stored);
   // Nothing else shows that a file was cut between two segments.
-  if (stored.is_last) check_sequence(&head, nullptr, file.name());
+  if (stored.is_last) check_sequence(&grid.head, nullptr, file.name());
   return grid;
 }
 
 Segment make_segment(Context& host, const Bytes& grid, NvdbCodec codec) {
-  if (codec == NvdbCodec::raw) return {{}, grid};
   const auto head = load<GridHead>(grid, 0);
-  Segment segment{{}, encode(host, grid, codec)};
+  Bytes payload = encode(host, grid, codec);
   // NanoVDB's reader never returns from a file that is shorter than a grid's header.
-  if (head.grid.grid_index == 0 && segment.payload.size() < std::int64_t{sizeof(GridHeader)}) {
+  if (head.grid.grid_index == 0 && payload.size() < std::int64_t{sizeof(GridHeader)}) {
     codec = NvdbCodec::none;
-    segment.payload = grid;
+    payload = grid;
   }
-  const SegmentHeader header{kFileMagic, kVersion, 1, static_cast<std::uint16_t>(codec)};
-  const GridRecord record = record_of(head, segment.payload.size(), codec);
-  const auto name = bytes_of(head.grid.name).first(record.name_bytes);
-  for (const auto part : {bytes_of(header), bytes_of(record), name}) {
-    segment.preface.insert(segment.preface.end(), part.begin(), part.end());
+  return {preface_of(head, payload.size(), codec),
+          [payload](const Sink& sink) { sink(span_of(payload)); }};
+}
+
+Segment make_segment(const GridHead& head, const Pieces& grid, NvdbCodec codec) {
+  if (codec != NvdbCodec::zip) {
+    return {preface_of(head, static_cast<std::int64_t>(head.grid.grid_size), codec), grid};
   }
-  return segment;
+  std::vector<std::uint8_t> payload = zip_pieces(grid);
+  std::vector<std::uint8_t> preface = preface_of(head, std::ssize(payload), codec);
+  return {std::move(preface), [payload = std::move(payload)](const Sink& sink) { sink(payload); }};
 }
 
 }  // namespace voxnear::detail::nvdb

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/context.h"
+#include "grid/nanovdb/read.h"
 #include "io/bytes.h"
 #include "io/file.h"
 #include "voxnear/nvdb.h"
@@ -27,16 +28,26 @@ struct StoredGrid {
 
 std::vector<StoredGrid> list_grids(const InputFile& file);
 
+struct FetchedGrid {
+  GridHead head;  ///< as stored
+  Bytes bytes;
+  bool is_outline = false;  ///< see outline.h
+};
+
 /// The grid's bytes, with its frame and checksums verified.
-Bytes fetch_grid(Context& host, const InputFile& file, const StoredGrid& stored);
+FetchedGrid fetch_grid(Context& host, const InputFile& file, const StoredGrid& stored);
 
 /// One grid as it goes into a file.
 struct Segment {
   std::vector<std::uint8_t> preface;  ///< empty in a raw file
-  Bytes payload;
+  Pieces payload;
 };
 
 /// A segment for this grid alone: NanoVDB's reader cannot pick a grid by number from a larger one.
 Segment make_segment(Context& host, const Bytes& grid, NvdbCodec codec);
+
+/// The same for a large grid that passes by in pieces. The codec is not Blosc, which cannot take
+/// it.
+Segment make_segment(const GridHead& head, const Pieces& grid, NvdbCodec codec);
 
 }  // namespace voxnear::detail::nvdb

@@ -10,6 +10,7 @@
 #include "core/phase.h"
 #include "core/text.h"
 #include "io/container.h"
+#include "io/outline.h"
 #include "io/stored_channels.h"
 #include "voxnear/nvdb.h"
 
@@ -45,10 +46,12 @@ void keep_named(std::vector<StoredGrid>& grids, const std::vector<std::string>& 
 Member load_member(const InputFile& file, const StoredGrid& stored, bool with_channels,
                    const Stream& stream) {
   Context host(Device::cpu(), stream);
-  const Bytes bytes = fetch_grid(host, file, stored);
+  const auto [head, bytes, is_outline] = fetch_grid(host, file, stored);
   const CheckedGrid checked = check_grid(load<GridHead>(bytes, 0), 0, stored.label);
   Array<FoundNode> leaves;
-  Member member{read_grids(host, bytes, {&checked, 1}, &leaves), {}};
+  Member member{is_outline ? read_leaves(host, bytes, checked, leaves, stream)
+                           : read_grids(host, bytes, {&checked, 1}, &leaves),
+                {}};
   if (!with_channels) return member;
   for (const StoredChannel& channel : find_channels(bytes, checked)) {
     member.channels.push_back(
@@ -102,8 +105,7 @@ AnyArray join_channel(Context& context, const std::vector<Member>& members, cons
 
 NvdbGridInfo inspect_grid(const InputFile& file, const StoredGrid& stored) {
   Context host(Device::cpu(), {});
-  const Bytes bytes = fetch_grid(host, file, stored);
-  const auto head = load<GridHead>(bytes, 0);
+  const auto [head, bytes, is_outline] = fetch_grid(host, file, stored);
   const GridHeader& grid = head.grid;
   NvdbGridInfo info{};
   info.name = name_in(grid);
@@ -113,7 +115,7 @@ NvdbGridInfo inspect_grid(const InputFile& file, const StoredGrid& stored) {
   info.has_checksum = (grid.checksum_head & grid.checksum_tail) != kNoChecksum;
   info.num_voxels = static_cast<std::int64_t>(head.tree.voxel_count);
   info.num_leaves = head.tree.node_counts[kLeafLevel];
-  info.num_bytes = bytes.size();
+  info.num_bytes = static_cast<std::int64_t>(grid.grid_size);
   if (!head.box.empty()) info.bounds = {std::to_array(head.box.low), std::to_array(head.box.high)};
   for (int axis = 0; axis < 3; ++axis) {
     const double* column = grid.map64.matrix + axis;  // its length is right under rotation too
@@ -123,7 +125,8 @@ NvdbGridInfo inspect_grid(const InputFile& file, const StoredGrid& stored) {
   info.unsupported = why_unsupported(grid);
   if (!info.unsupported.empty()) return info;
   std::ranges::copy(transform_of(grid).voxel_size, info.voxel_size.begin());
-  for (const StoredChannel& channel : find_channels(bytes, check_grid(head, 0, stored.label))) {
+  const CheckedGrid checked = check_grid(load<GridHead>(bytes, 0), 0, stored.label);
+  for (const StoredChannel& channel : find_channels(bytes, checked)) {
     info.channels.push_back(channel.info);
   }
   return info;

@@ -8,6 +8,7 @@
 #include "io/blind_data.h"
 #include "io/checksum.h"
 #include "io/container.h"
+#include "io/outline.h"
 #include "voxnear/nvdb.h"
 
 namespace voxnear {
@@ -122,16 +123,31 @@ Bytes with_channels(Context& host, const Bytes& topology, const std::vector<Chan
   return append_blind_data(host, topology, parts);
 }
 
+/// The checksums come first in a grid, so its bytes are made twice.
+Segment encode_outline(const Bytes& outline, const GridBatch& member, NvdbCodec codec) {
+  GridHead head = whole_head(outline, member);
+  RunningChecksums sums(static_cast<std::int64_t>(head.grid.grid_size));
+  expand(head, outline, member, [&](std::span<const std::uint8_t> piece) { sums.add(piece); });
+  head.grid.checksum_head = sums.result().head;
+  head.grid.checksum_tail = sums.result().tail;
+  return make_segment(head, [=](const Sink& sink) { expand(head, outline, member, sink); }, codec);
+}
+
 Segment encode_member(const GridBatch& batch, std::int64_t member,
                       const std::vector<Channel>& channels, NvdbCodec codec, const Stream& stream) {
   Context host(Device::cpu(), stream);
-  Bytes grid = batch.slice(member, member + 1, stream).to_nanovdb(stream);
+  const GridBatch alone = batch.slice(member, member + 1, stream);
+  const std::int64_t size = alone.nanovdb_offsets().back();
+  const bool as_outline = codec != NvdbCodec::blosc && size > kLargestWholeGrid &&
+                          size > 2 * alone.table().leaves() * std::int64_t{sizeof(IndexLeaf)};
+  Bytes grid = as_outline ? outline_of(host, alone, stream) : alone.to_nanovdb(stream);
   if (!channels.empty()) {
     const std::vector<MemberStart>& starts = batch.table().starts();
     grid = with_channels(host, grid, channels, starts[member].voxel, starts[member + 1].voxel);
   }
   store(grid, offsetof(GridHeader, grid_index), static_cast<std::uint32_t>(member));
   store(grid, offsetof(GridHeader, grid_count), static_cast<std::uint32_t>(batch.size()));
+  if (as_outline) return encode_outline(grid, alone, codec);
   write_checksums(grid);
   return make_segment(host, grid, codec);
 }
@@ -172,7 +188,7 @@ void save_nvdb(const std::filesystem::path& path, const GridBatch& grid,
     });
     for (const Segment& segment : segments) {
       file.write(segment.preface);
-      file.write(span_of(segment.payload));
+      segment.payload([&](std::span<const std::uint8_t> piece) { file.write(piece); });
     }
   }
   file.commit();

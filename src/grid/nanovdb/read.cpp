@@ -272,6 +272,13 @@ void check_found(Device device, std::span<const CheckedGrid> grids, Level level,
   }
 }
 
+void check_voxel_count(const CheckedGrid& grid, std::int64_t found) {
+  if (std::cmp_equal(found, grid.head.tree.voxel_count)) return;
+  refuse(grid.label, kTreeOffset + offsetof(TreeHeader, voxel_count),
+         text("the header gives ", grid.head.tree.voxel_count,
+              " active voxels, but the nodes hold ", found));
+}
+
 GridBatch read_grids(Context& context, const AnyView& buffer, std::span<const CheckedGrid> grids,
                      Array<FoundNode>* leaves) {
   Topology topology = read_trees_op(context, buffer, grids);
@@ -280,12 +287,7 @@ GridBatch read_grids(Context& context, const AnyView& buffer, std::span<const Ch
   std::vector<std::string> names;
   for (std::size_t member = 0; member < grids.size(); ++member) {
     const GridHead& head = grids[member].head;
-    const std::int64_t voxels = starts[member + 1].voxel - starts[member].voxel;
-    if (std::cmp_not_equal(voxels, head.tree.voxel_count)) {
-      refuse(grids[member].label, kTreeOffset + offsetof(TreeHeader, voxel_count),
-             text("the header gives ", head.tree.voxel_count, " active voxels, but the nodes hold ",
-                  voxels));
-    }
+    check_voxel_count(grids[member], starts[member + 1].voxel - starts[member].voxel);
     transforms.push_back(transform_of(head.grid));
     names.push_back(name_in(head.grid));
   }

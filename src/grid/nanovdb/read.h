@@ -112,6 +112,9 @@ CheckedGrid check_grid(const GridHead& head, std::int64_t begin, std::string lab
 
 std::string name_in(const GridHeader& header);
 
+/// Throws unless the nodes hold as many active voxels as the header gives.
+void check_voxel_count(const CheckedGrid& grid, std::int64_t found);
+
 /// The batch of these grids in `buffer`, which is on the context's device and aligned to 8 bytes.
 GridBatch read_grids(Context& context, const AnyView& buffer, std::span<const CheckedGrid> grids,
                      Array<FoundNode>* leaves = nullptr);

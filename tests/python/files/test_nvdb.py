@@ -6,6 +6,7 @@ import signal
 import struct
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -238,6 +239,53 @@ def test_uneven_voxel_sizes_come_from_the_header_where_fvdb_puts_them(
     assert load_bytes(path, content.tobytes()).grid.voxel_size.tolist() == [expected]
     assert inspect_nvdb(path)[0].voxel_size == expected
     assert GridBatch.from_nanovdb(content).voxel_size.tolist() == [expected]
+
+
+def thinly_spread(count):
+    """Some full leaves, and single voxels that each take a lower node."""
+    random = np.random.default_rng(0)
+    lone = random.integers(-6000, 6000, (count, 3)) // [1, 1, 8]
+    ijk = np.vstack([lone, random.integers(-20, 20, (9000, 3))])
+    return GridBatch.from_coords(ijk, voxel_size=(0.1, 0.2, 0.3), origin=5.1).with_names(["thin"])
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_large_thin_grid_is_stored_as_any_other(path, grid, codec):
+    batch = GridBatch.concat([thinly_spread(2000), grid[1]])
+    values = np.arange(batch.num_voxels * 5).reshape(-1, 5)
+    save_nvdb(path, batch, {"a": values}, codec)
+    loaded = load_nvdb(path)
+    assert_same_grids(loaded.grid, batch)
+    np.testing.assert_array_equal(loaded.channels["a"], values)
+    assert inspect_nvdb(path)[0].num_bytes > 64 << 20
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 3)  # among the upper and lower nodes
+        file.write(b"damage")
+    with pytest.raises(FormatError, match="corrupt"):
+        load_nvdb(path)
+
+
+def test_a_grid_written_in_pieces_has_nanovdbs_bytes_and_checksums(path):
+    thin = thinly_spread(2000)
+    save_nvdb(path, thin, codec="raw")
+    content = path.read_bytes()
+    assert np.array_equal(np.frombuffer(content, np.uint8)[16:], thin.to_nanovdb()[16:])
+    starts = range(736, len(content) - 4095, 4096)
+    blocks = [zlib.crc32(content[a:b]) for a, b in zip(starts, [*starts[1:], None], strict=True)]
+    sums = zlib.crc32(content[16:736]), zlib.crc32(np.uint32(blocks).tobytes())
+    assert struct.unpack_from("<II", content, 8) == sums
+
+
+def test_memory_follows_a_thin_grids_leaves(path):
+    script = (
+        "import sys, numpy, voxnear\n"
+        "ijk = numpy.random.default_rng(0).integers(0, [25_000, 25_000, 100], (10_000, 3))\n"
+        "voxnear.save_nvdb(sys.argv[1], voxnear.GridBatch.from_coords(ijk))\n"
+        "assert voxnear.load_nvdb(sys.argv[1]).grid.num_voxels == 10_000\n"
+        "print(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0])"
+    )
+    peak = 1024 * int(subprocess.check_output([sys.executable, "-c", script, path]))
+    assert peak < inspect_nvdb(path)[0].num_bytes / 2
 
 
 def test_grids_with_different_channels_are_picked_by_name(path):
