@@ -81,18 +81,18 @@ def _parse_header(header: Lines) -> tuple[str, list[_Element]]:
         return np.dtype(_BYTE_ORDERS[encoding] + _TYPES[name])
 
     for index, text in enumerate(header.texts):
-        spelled = text.split()[-1]
+        words = text.split()
         match text.lower().split():
             case ["format", name, _] if name in _BYTE_ORDERS:
                 encoding = name
             case ["element", name, count] if encoding:
                 elements.append(_Element(name, to_count(count, header.place(index))))
-            case ["property", kind, _] if elements and kind in _TYPES:
-                elements[-1].properties.append(_Property(spelled, dtype(kind), None))
+            case ["property", kind, _, *_] if elements and kind in _TYPES:
+                elements[-1].properties.append(_Property(" ".join(words[2:]), dtype(kind), None))
             case ["property", "list", length, kind, _] if (
                 elements and kind in _TYPES and _TYPES.get(length, "f")[0] != "f"
             ):
-                elements[-1].properties.append(_Property(spelled, dtype(kind), dtype(length)))
+                elements[-1].properties.append(_Property(words[-1], dtype(kind), dtype(length)))
             case ["format" | "element" | "property", *_]:
                 raise FormatError(f"{header.place(index)}: {quote(text)} is not valid here")
     return encoding, [element for element in elements if element.properties]

@@ -23,17 +23,17 @@ _HEAD_LINES = 1100
 _IDENTIFIER = re.compile(r"0[0-9]+|-?[0-9]{16,}")  # which a float would change
 
 
-def _blocks(path: Path, encoding: str | None) -> Iterator[tuple[str, int]]:
-    """Whole lines that end outside quotes, and the number of the first."""
+def _blocks(path: Path, encoding: str | None, size: int) -> Iterator[tuple[str, int]]:
+    """Whole lines that end outside quotes, with their first number; `size` characters at first."""
     number = 1
     with open_text(path.open("rb"), encoding) as file:
-        while text := file.read(_BLOCK_CHARACTERS) + file.readline():
+        while text := file.read(size) + file.readline():
             for more in islice(file, MOST_LINES_IN_CELL if text.count('"') % 2 else 0):
                 text += more
                 if more.count('"') % 2:
                     break
             yield tidy(text, number), number
-            number += text.count("\n")
+            number, size = number + text.count("\n"), _BLOCK_CHARACTERS
 
 
 def _field(name: str, values: NDArray[Any], sample: list[str]) -> NDArray[Any]:
@@ -50,8 +50,8 @@ def _field(name: str, values: NDArray[Any], sample: list[str]) -> NDArray[Any]:
 
 
 def read_table(path: Path, request: Request) -> Cloud:
-    lines = (record for block in _blocks(path, request.encoding) for record in records(*block))
-    head = list(islice(lines, _HEAD_LINES))
+    blocks = _blocks(path, request.encoding, _BLOCK_CHARACTERS)
+    head = list(islice((record for block in blocks for record in records(*block)), _HEAD_LINES))
     layout = find_layout(Lines([text for _, text in head], [number for number, _ in head]), request)
     names = distinct([unguard(name) for name in layout.names])
     samples = [[row[c] for row in layout.sample if c < len(row)] for c in range(len(names))]
@@ -59,10 +59,14 @@ def read_table(path: Path, request: Request) -> Cloud:
     for column, name in enumerate(names):
         if column not in types and request.wants(name):
             types[column] = object if any(map(_IDENTIFIER.fullmatch, samples[column])) else float
+    # The first block goes line by line, so it is short unless it has commas to interpret.
+    has_commas = any("," in cell for axis in layout.axes for cell in samples[axis])
     while True:
         rows = Rows(layout, types)
         try:
-            for block in _blocks(path, request.encoding):
+            for block in _blocks(
+                path, request.encoding, _BLOCK_CHARACTERS >> (0 if has_commas else 6)
+            ):
                 if not rows.add_plain(*block):
                     rows.add_lines(*block)
             break

@@ -9,10 +9,12 @@ from voxnear._files.readers.request import Request
 from voxnear._files.readers.table.cells import COMMENT, COUNT, HASHED, WHOLE, is_number, row_cells
 
 _DELIMITERS = (";", "\t", "|", ",", None)  # in order of preference
+_SAMPLE_ROWS = 100
 _UNIT = re.compile(r"\s*(\(.*?\)|\[.*?\])")
 # pandas heads the columns of a bare array with their numbers, and its index with nothing.
 _NUMBERED_COLUMNS = re.compile(r'\A(?:"")?([,;\t])("?)0\2\1\2(?:1)\2\1\2(?:2)\2(?=\1|$)')
 _NOT_AN_AXIS = re.compile(r"\w*_id|id|idx|index|no|nr|t|(gps_?)?time(stamp)?|frame|label", re.I)
+_PROSE = re.compile(r"(point)?cloud|points|data|scan|survey|of|the|by|from|with", re.I)
 _PREFIX = r"(p|pt|pos|position|points?|coords?|coordinates?|vertex)\W?_?"
 _SUFFIX = r"\W?_?(pos|position|coord|coordinate|[cm]?m|ft)"
 # Names of each axis, the plainest first. A later one counts only where no earlier one is found.
@@ -103,8 +105,9 @@ def _find_start(texts: list[str], delimiter: str | None, request: Request) -> tu
 def _doubt(sample: list[list[str]], first: int, above: list[str], request: Request) -> str | None:
     """Why the three columns from `first` on may not be x, y and z."""
     is_header = len(above) == max(len(_trimmed(row)) for row in sample)
-    x, y, z, fourth = ([row[i] for row in sample if i < len(row)] for i in range(first, first + 4))
-    if not (any(x) and any(y) and any(z)):
+    rows = [row for row in sample if is_number("".join(row[first : first + 1]))]
+    x, y, z, fourth = ([row[i] for row in rows if i < len(row)] for i in range(first, first + 4))
+    if not (any(y) and any(z)):
         return "does not have three numbers"
     if is_header and any(_find_axes(above, request)[:2]):
         return "is under a header that does not name all of x, y and z"
@@ -115,7 +118,7 @@ def _doubt(sample: list[list[str]], first: int, above: list[str], request: Reque
     if all(re.fullmatch(r"\d{9,}([.,]\d+)?", cell) for cell in x):
         return "starts with a number that may be x or a time"
     # The x of a raster is whole too, but so is its y, or that stays the same.
-    is_raster = all(map(WHOLE.fullmatch, y)) or len(set(y)) == 1
+    is_raster = all(map(WHOLE.fullmatch, y)) or (len(set(y)) == 1 and len(y) > 1)
     counts = x[:3] in (["0", "1", "2"], ["1", "2", "3"])
     if all(map(WHOLE.fullmatch, x)) and (
         not is_raster or (counts and not all(map(WHOLE.fullmatch, y + z + fourth)))
@@ -153,22 +156,32 @@ def find_layout(head: Lines, request: Request) -> Layout:
     if header < 0 and first == len(texts):
         raise FormatError("no line holds the three numbers of a point")
     row = f"{head.place(first)}: {quote(texts[first])}" if first < len(texts) else "the header"
-    others = [t for t in texts[first + 1 :] if not (COMMENT.match(t) or COUNT.fullmatch(t))]
+    others = [
+        t
+        for t in texts[first + 1 : first + _SAMPLE_ROWS]
+        if not (COMMENT.match(t) or COUNT.fullmatch(t))
+    ]
     sample = [row_cells(text, delimiter) for text in texts[first : first + 1] + others]
     width = min(max(len(_trimmed(cells)) for cells in sample), len(sample[0])) if sample else 0
     if not request.delimiter and re.search(r": '(\s*-?\d+,\d+,\s)+\s*-?\d+,\d+\s*'$", row):
         raise FormatError(f"{row} has commas that may separate values or mark decimals")
 
-    # Without a header that names the axes, the line above the rows may be one that does not.
-    words = [text for text in texts[:first] if re.search(r"[^\W\d]", text)]
-    above = texts[header] if header >= 0 else "".join(words[-1:])
+    above = texts[header] if header >= 0 else ""
     names = _names(above, delimiter)
-    found = _find_axes(names, request) if header >= 0 else []
-    open_ended = header >= 0 and "[]" in above  # as COLMAP's tracks make its rows
-    is_named = header >= 0 and (not COMMENT.match(above) or len(names) == width or open_ended)
-    is_named |= header >= 0 and not sample
-    if not is_named and (":" in above or any(map(is_number, names))):
-        names = []
+    found = _find_axes(names, request)
+    open_ended = "[]" in above  # as COLMAP's tracks make its rows
+    fits = len(names) == width or open_ended or not sample
+    is_named = header >= 0 and (fits or not COMMENT.match(above))
+    if not is_named:  # the last line of words may be a header that does not name the axes
+        above = next((text for text in reversed(texts[:first]) if re.search(r"[^\W\d]", text)), "")
+        names = _names(above, delimiter)
+        is_prose = (
+            ":" in above
+            or ((not delimiter or delimiter not in above)
+            and any(map(_PROSE.fullmatch, names)))
+        )
+        if is_prose or any(map(is_number, names)):
+            names = []
     if request.columns and isinstance(request.columns[0], int):
         axes = list(request.columns)
         open_ended |= not is_named and len({len(cells) for cells in sample}) > 1

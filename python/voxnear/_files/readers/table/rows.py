@@ -77,6 +77,10 @@ class Rows:
             return False
         if any(any(table[str(column)]) for column in range(len(layout.names), width)):
             return False
+        if mark is None and any(
+            (table[str(a)] > np.floor(table[str(a)])).any() for a in layout.axes
+        ):
+            return False  # the first fraction shows the decimal mark
         self._count += len(table)
         for column, parts in self.columns.items():
             parts.append(table[str(column)].copy())
@@ -133,14 +137,14 @@ class Rows:
 
     def _count_before_totals(self, points: Floats) -> int:
         """Skips the closing rows that are named as sums or means."""
-        end = len(points)
-        for index, (number, line) in enumerate(self._closing, len(points) - len(self._closing)):
+        end, first = len(points), len(points) - len(self._closing)
+        before = [axis.sum(where=np.isfinite(axis)) for axis in points[:first].T]
+        for index, (number, line) in enumerate(self._closing, first):
             words = [c for c in row_cells(line, self._layout.delimiter) if c and not is_number(c)]
             label = " ".join(words[: 1 if self._layout.delimiter else None])
             above, row, is_last = points[: min(index, end)], points[index], index == len(points) - 1
-            with np.errstate(all="ignore"):
-                sums = np.nansum(above, axis=0)
-                is_sum, is_mean = _rounds_to(sums, row), _rounds_to(sums / len(above), row)
+            sums = before + np.nansum(above[first:], axis=0)
+            is_sum, is_mean = _rounds_to(sums, row), _rounds_to(sums / len(above), row)
             # One bare word may be a point's name, so the values must bear it out.
             is_borne_out = is_sum or is_mean or not label.isalpha()
             if _NAMES_SUM.fullmatch(label) and len(above) > 0 and is_borne_out:
@@ -173,4 +177,5 @@ class Rows:
         points = np.empty((self._count, 3))
         for index, axis in enumerate(self._layout.axes):
             np.concatenate(self.columns.pop(axis), out=points[:, index])
-        return points[: self._count_before_totals(points)]
+        with np.errstate(all="ignore"):
+            return points[: self._count_before_totals(points)]
