@@ -175,10 +175,8 @@ def find_layout(head: Lines, request: Request) -> Layout:
     if not is_named:  # the last line of words may be a header that does not name the axes
         above = next((text for text in reversed(texts[:first]) if re.search(r"[^\W\d]", text)), "")
         names = _names(above, delimiter)
-        is_prose = (
-            ":" in above
-            or ((not delimiter or delimiter not in above)
-            and any(map(_PROSE.fullmatch, names)))
+        is_prose = ":" in above or (
+            (not delimiter or delimiter not in above) and any(map(_PROSE.fullmatch, names))
         )
         if is_prose or any(map(is_number, names)):
             names = []
