@@ -46,7 +46,7 @@ def make_survey(name: str, count: int, seed: int) -> None:
 
 
 def run_peer(job: str) -> None:
-    """The job as a careful user writes it: near the origin, since Open3D's covariance needs that."""
+    """The job as a careful user writes it: near the origin, which Open3D's covariance needs."""
     import open3d
 
     survey = laspy.read("new.las")

@@ -250,7 +250,11 @@ def test_long_work_shows_progress_on_a_terminal(monkeypatch):
         with report.Stages()("read", 10) as advance:
             time.sleep(0.15)
             advance(5)
-        assert b"read:  50%" in os.read(screen, 10000)
+        print("the end", file=stream, flush=True)
+        shown = b""
+        while b"the end" not in shown:  # a terminal passes it on in pieces
+            shown += os.read(screen, 10000)
+        assert b"read:  50%" in shown
     os.close(screen)
 
 
