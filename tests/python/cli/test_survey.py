@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from voxnear import Cloud, read_cloud, write_cloud
+from voxnear import Cloud, normals, outliers, read_cloud, write_cloud
 from voxnear.cli import main, maps, pictures
 
 laspy = pytest.importorskip("laspy")
@@ -38,6 +38,7 @@ COMMANDS = [
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("voxnear._files.las.reader._CHUNK_BYTES", 4000)
+    monkeypatch.setattr("voxnear.cli.survey.tiles._LEAST_NEIGHBORS", 700)
     write_cloud("in.las", Cloud(POINTS, FIELDS, "EPSG:25832"))
     write_cloud("in.ply", Cloud(POINTS, FIELDS))
 
@@ -114,11 +115,23 @@ def test_normals(run):
     assert facts["median_slope"] == pytest.approx(np.degrees(np.arctan(0.5)), abs=0.2)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_tiles_give_the_bytes_of_the_whole_calls(dtype):
+    points = LOCAL.astype(dtype)
+    points[7] = np.nan
+    np.save("a.npy", points)
+    for command in ("denoise", "normals"):
+        assert main([command, "a.npy", "-o", f"{command}.ply"]) == 0
+    np.testing.assert_array_equal(read_cloud("denoise.ply").points, points[~outliers(points)])
+    found = read_cloud("normals.ply").fields["normal_x"]
+    np.testing.assert_array_equal(found, normals(points).normals[:, 0].astype("f4"))
+
+
 def test_open3d_finds_the_normals_of_a_ply():
     open3d = pytest.importorskip("open3d")
     assert main(["normals", "in.ply", "-o", "out.ply"]) == 0
-    normals = np.asarray(open3d.io.read_point_cloud("out.ply").normals)
-    np.testing.assert_array_equal(normals[:, 1], read_cloud("out.ply").fields["normal_y"])
+    found = np.asarray(open3d.io.read_point_cloud("out.ply").normals)
+    np.testing.assert_array_equal(found[:, 1], read_cloud("out.ply").fields["normal_y"])
 
 
 def test_cluster(run):

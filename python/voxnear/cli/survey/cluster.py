@@ -41,9 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     job.add_shared(parser, "a map of the clusters")
 
 
-def compute(points: NDArray[Any], radius: float, min_points: int, device: str) -> NDArray[Any]:
+def compute(index: voxnear.NeighborIndex, radius: float, min_points: int) -> NDArray[Any]:
     """Each point's cluster, or -1."""
-    return np.asarray(voxnear.dbscan(points, radius, min_points, device=device), np.int32)
+    return np.asarray(voxnear.dbscan(index, radius, min_points), np.int32)
 
 
 def summarize(counts: NDArray[Any]) -> Report:
@@ -70,8 +70,10 @@ def draw(points: NDArray[Any], labels: NDArray[Any], name: str, suffix: str) -> 
 def run(arguments: argparse.Namespace) -> Report:
     work = job.Job(arguments)
     cloud = work.read()
+    index = work.index(cloud)
     with work.stages("cluster"):
-        labels = compute(cloud.points, arguments.radius, arguments.min_points, work.device)
+        labels = compute(index, arguments.radius, arguments.min_points)
+    del index
     work.plot(lambda suffix: draw(cloud.points, labels, arguments.file.name, suffix))
     work.write(cloud, added={"cluster": labels})
     return work.report(["radius", "min_points"], summarize(np.bincount(labels + 1, minlength=1)))

@@ -1,15 +1,18 @@
 """Remove the points that lie unusually far from their neighbours."""
 
 import argparse
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-import voxnear
+from voxnear import NeighborIndex
+from voxnear._algorithms.outliers import mark, scores, tally
 from voxnear.cli import maps, options
 from voxnear.cli.report import Report
 from voxnear.cli.survey import job
+from voxnear.cli.survey.tiles import Advance, tiles
 
 EXAMPLES = """\
 examples:
@@ -34,9 +37,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     job.add_shared(parser, "a map of the removed points")
 
 
-def compute(points: NDArray[Any], k: int, sigma: float, device: str) -> NDArray[np.bool_]:
-    """Which points are outliers."""
-    is_outlier: NDArray[np.bool_] = voxnear.outliers(points, k, sigma=sigma, device=device)
+def compute(
+    index: NeighborIndex, points: NDArray[Any], k: int, sigma: float, advance: Advance
+) -> NDArray[np.bool_]:
+    """What `voxnear.outliers` gives for the index of these points."""
+    if len(points) == 0:
+        return np.zeros(0, bool)
+    k = min(k, len(points))
+    parts = (index.knn(points[rows], k) for rows in tiles(len(points), k, advance))
+    means = np.concatenate(list(starmap(scores, parts)))
+    is_finite = np.isfinite(means)
+    if not is_finite.any():
+        return ~is_finite
+    low, high = means.min(), means.max(where=is_finite, initial=0)
+    is_outlier: NDArray[np.bool_] = mark(means, low, high, tally(means, low, high), sigma)
     return is_outlier
 
 
@@ -59,8 +73,10 @@ def draw(points: NDArray[Any], is_outlier: NDArray[np.bool_], name: str, suffix:
 def run(arguments: argparse.Namespace) -> Report:
     work = job.Job(arguments)
     cloud = work.read()
-    with work.stages("denoise"):
-        is_outlier = compute(cloud.points, arguments.k, arguments.sigma, work.device)
+    index = work.index(cloud)
+    with work.stages("denoise", len(cloud), " points") as advance:
+        is_outlier = compute(index, cloud.points, arguments.k, arguments.sigma, advance)
+    del index
     work.plot(lambda suffix: draw(cloud.points, is_outlier, arguments.file.name, suffix))
     work.write(cloud, keep=~is_outlier)
     is_finite = np.isfinite(cloud.points[is_outlier]).all(axis=1)

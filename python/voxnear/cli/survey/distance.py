@@ -13,6 +13,7 @@ from voxnear.cli import maps
 from voxnear.cli.files import noting
 from voxnear.cli.report import Report
 from voxnear.cli.survey import job
+from voxnear.cli.survey.tiles import Advance, tiles
 
 EXAMPLES = """\
 example:
@@ -20,6 +21,7 @@ example:
 
 Distances have no sign, and are in the files' units. Of a mesh, only the vertices count."""
 
+_QUERY_COST = 8  # a query itself takes the memory of about this many neighbours
 _STATISTICS = {"mean": "mean", "median": "median", "rms": "RMS", "max": "maximum"}
 
 
@@ -48,12 +50,13 @@ def check_crs(path: Path, crs: str | None, other_path: Path, other: str | None) 
         )
 
 
-def compute(points: NDArray[Any], reference: NDArray[Any], device: str) -> NDArray[Any]:
+def compute(reference: NeighborIndex, points: NDArray[Any], advance: Advance) -> NDArray[Any]:
     """The distances, which are NaN for a point that is not finite."""
-    dtype = np.result_type(points, reference)
-    index = NeighborIndex(reference.astype(dtype, copy=False), device=device)
-    rows, distances = index.knn(points.astype(dtype, copy=False), 1)
-    return np.where(rows[:, 0] < 0, dtype.type("nan"), np.asarray(distances)[:, 0])
+    distances = np.empty(len(points), reference.dtype)
+    for rows in tiles(len(points), _QUERY_COST, advance):
+        nearest, found = reference.knn(points[rows].astype(reference.dtype, copy=False), 1)
+        distances[rows] = np.where(nearest < 0, np.nan, np.asarray(found))[:, 0]
+    return distances
 
 
 def summarize(distances: NDArray[Any]) -> Report:
@@ -83,9 +86,13 @@ def run(arguments: argparse.Namespace) -> Report:
         check_crs(arguments.file, cloud.crs, arguments.to, reference.crs)
     if not np.isfinite(reference.points).all(axis=1).any():
         raise ValueError(f"{arguments.to} has no finite points to measure to")
-    with work.stages("distance"):
-        distances = compute(cloud.points, reference.points, work.device)
-    del reference
+    reference.points = reference.points.astype(
+        np.result_type(cloud.points, reference.points), copy=False
+    )
+    index = work.index(reference)
+    with work.stages("distance", len(cloud), " points") as advance:
+        distances = compute(index, cloud.points, advance)
+    del index, reference
     names = [arguments.file.name, arguments.to.name]
     work.plot(lambda suffix: draw(cloud.points, distances, names, suffix))
     work.write(cloud, added={"distance": distances})

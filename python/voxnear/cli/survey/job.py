@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxnear import NeighborIndex
 from voxnear._files import writers
 from voxnear._files.cloud import Cloud, Fields
 from voxnear._files.crs import in_degrees
@@ -17,6 +18,7 @@ from voxnear._files.readers import LAS, naming, read_file
 from voxnear.cli import options
 from voxnear.cli.files import check_outputs, is_las, noting, open_las, request_for, write_bytes
 from voxnear.cli.report import Report, Stages
+from voxnear.cli.survey.tiles import index_cloud
 
 
 def add_input(parser: argparse.ArgumentParser) -> None:
@@ -76,6 +78,10 @@ class Job:
         if cloud.crs is not None and _may_be_degrees(cloud.points) and in_degrees(cloud.crs):
             noting(path)("x and y are degrees, so distances are no lengths; project the file first")
         return cloud
+
+    def index(self, cloud: Cloud) -> NeighborIndex:
+        with self.stages("index"):
+            return index_cloud(cloud, self.device)
 
     def plot(self, draw: Callable[[str], bytes]) -> None:
         """Writes the picture, if one is wanted. `draw` is given its suffix."""

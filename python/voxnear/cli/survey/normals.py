@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import voxnear
-from voxnear._files.cloud import Fields, row_chunks
+from voxnear import NeighborIndex
+from voxnear._algorithms.normals import normals_of_lists
+from voxnear._files.cloud import Fields
 from voxnear.cli import maps, options
 from voxnear.cli.report import Report
 from voxnear.cli.survey import job
+from voxnear.cli.survey.tiles import Advance, tiles
 
 EXAMPLES = """\
 examples:
@@ -40,23 +42,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     job.add_shared(parser, "a map of the slope")
 
 
-def fields_of(normals: NDArray[Any], eigenvalues: NDArray[Any], with_features: bool) -> Fields:
-    """The float32 fields of these rows."""
-    names = _NORMALS + _FEATURES * with_features
-    table = np.empty((len(names), len(normals)), np.float32)
-    for rows in row_chunks(len(normals)):
-        table[:3, rows] = normals[rows].T
-        if with_features:
-            a, b, c = eigenvalues[rows].T
-            with np.errstate(invalid="ignore"):  # one repeated point has no shape
-                table[3:7, rows] = (c - b) / c, (b - a) / c, a / c, a / (a + b + c)
-            table[7, rows] = 1 - np.abs(normals[rows, 2])
-    return dict(zip(names, table, strict=True))
+def columns_of(normals: NDArray[Any], eigenvalues: NDArray[Any], features: bool) -> list[Any]:
+    """The values of the added fields, for some rows."""
+    if not features:
+        return list(normals.T)
+    a, b, c = eigenvalues.T
+    with np.errstate(invalid="ignore"):  # one repeated point has no shape
+        shape = [(c - b) / c, (b - a) / c, a / c, a / (a + b + c), 1 - np.abs(normals[:, 2])]
+    return [*normals.T, *shape]
 
 
-def compute(points: NDArray[Any], fit: dict[str, Any], with_features: bool, device: str) -> Fields:
-    """`fit` has the k, radius and toward of `voxnear.normals`."""
-    return fields_of(*voxnear.normals(points, device=device, **fit), with_features)
+def compute(
+    index: NeighborIndex, points: NDArray[Any], fit: argparse.Namespace, advance: Advance
+) -> Fields:
+    """What `voxnear.normals` gives, as float32 fields. `fit` has k, radius, toward and features."""
+    k = max(3, min(fit.k, len(points)))
+    fields = {n: np.empty(len(points), np.float32) for n in _NORMALS + _FEATURES * fit.features}
+    for rows in tiles(len(points), k, advance):
+        if fit.radius is None:
+            lists = index.knn(points[rows], k, return_distances=False).indices
+        else:
+            lists = index.hybrid(points[rows], fit.radius, k, return_distances=False).indices
+        columns = columns_of(*normals_of_lists(points, lists, fit.toward), fit.features)
+        for values, column in zip(fields.values(), columns, strict=True):
+            values[rows] = column
+    return fields
 
 
 def _slopes(normal_z: NDArray[Any]) -> NDArray[Any]:
@@ -84,12 +94,13 @@ def draw(points: NDArray[Any], fields: Fields, name: str, suffix: str) -> bytes:
 def run(arguments: argparse.Namespace) -> Report:
     work = job.Job(arguments)
     cloud = work.read()
-    fit = {name: getattr(arguments, name) for name in ("k", "radius", "toward")}
-    with work.stages("normals"):
-        fields = compute(cloud.points, fit, arguments.features, work.device)
+    index = work.index(cloud)
+    with work.stages("normals", len(cloud), " points") as advance:
+        fields = compute(index, cloud.points, arguments, advance)
+    del index
     to_ply = arguments.output is not None and arguments.output.suffix.lower() == ".ply"
     if to_ply or cloud.fields.keys() >= {*_OTHER_NAMES}:
         fields |= {short: fields[name] for short, name in zip(_OTHER_NAMES, _NORMALS, strict=True)}
     work.plot(lambda suffix: draw(cloud.points, fields, arguments.file.name, suffix))
     work.write(cloud, added=fields)
-    return work.report(list(fit), summarize(fields))
+    return work.report(["k", "radius", "toward"], summarize(fields))
