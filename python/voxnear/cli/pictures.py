@@ -55,7 +55,9 @@ def label_map(axes: Any, across: int, up: int, inches: tuple[float, float]) -> N
     axes.ticklabel_format(useOffset=False, style="plain")
     axes.tick_params(labelsize="small")
     axes.locator_params(axis="x", nbins=max(1, int(inches[0] / 1.1)), min_n_ticks=1)
-    axes.locator_params(axis="y", nbins=max(1, int(inches[1] / 0.5)), min_n_ticks=1)
+    axes.locator_params(
+        axis="y", nbins=max(1, int(inches[1] / 0.5)), min_n_ticks=1 + (inches[1] > 0.8)
+    )
 
 
 def add_scale(

@@ -1,6 +1,7 @@
 """The commands that turn one point cloud into another, against brute force."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -234,3 +235,21 @@ def test_a_long_site_fills_its_map_despite_a_stray_point_and_shows_its_change():
     spans = left + (right - left) * columns[[0, -1]] / image.get_array().shape[1]
     assert spans == pytest.approx([800, 900], abs=10)
     assert figure.axes[1].get_yscale() == "log"  # the zeros would flatten the rest
+
+
+def test_the_manuals_survey_prints_what_it_shows(data, capsys):
+    pytest.importorskip("matplotlib")
+    Path("park.las").symlink_to(data / "clouds/autzen_trim.las")
+    page = (Path(__file__).parents[3] / "docs/survey.md").read_text()
+    names = {}
+    for kind, text in re.findall(r"^```(\w+)\n(.*?)^```", page, re.M | re.S):
+        if kind == "py":
+            exec(text, names)
+            continue
+        command, _, shown = text.partition("\n")
+        assert main(command.split()[2:]) == 0
+        assert capsys.readouterr().out.startswith(shown)
+    before, after = laspy.read("park.las"), laspy.read("final.laz")
+    originals = {row.tobytes() for row in before.points.array}
+    assert all(row.tobytes()[: before.point_format.size] in originals for row in after.points.array)
+    assert list(after.point_format.extra_dimension_names)[2:] == ["normal_z", "distance", "cluster"]

@@ -38,7 +38,7 @@ def _axes(cloud: Cloud, note: Note) -> Fields:
 
 
 def _one_word(name: str) -> str:
-    """PCD takes a lone underscore for padding, and Open3D reads names of up to 255 bytes."""
+    """Printable ASCII without blanks or a comment's #. PCD takes a lone underscore for padding."""
     return re.sub(r"^_$|[^!\"$-~]", "_", name)[:200] if name.strip("_ ") else f"field{len(name)}"
 
 
