@@ -57,18 +57,24 @@ void sort_by_rank(Executor& executor, Array<Key>& keys, Array<std::uint32_t>* va
                             VOXNEAR_UNROLL
                             for (int i = 0; i < kKeysPerGroup; ++i)
                               own[i] = in[minimum(first + i, count - 1)] & mask;
-#pragma unroll 4
-                            for (int at = group.lane(); at < count; at += Group::kLanes) {
-                              const Key other = in[at] & mask;
+#pragma unroll 8
+                            for (int at = group.lane(); at < first; at += Group::kLanes) {
+                              const Key earlier = in[at] & mask;
                               VOXNEAR_UNROLL
-                              for (int i = 0; i < kKeysPerGroup; ++i) {
-                                before[i] +=
-                                    other < own[i] || (other == own[i] && at < first + i) ? 1 : 0;
-                              }
+                              for (int i = 0; i < kKeysPerGroup; ++i)
+                                before[i] += earlier <= own[i] ? 1 : 0;
+                            }
+#pragma unroll 8
+                            for (int at = first + group.lane(); at < count; at += Group::kLanes) {
+                              const Key later = in[at] & mask;
+                              VOXNEAR_UNROLL
+                              for (int i = 0; i < kKeysPerGroup; ++i)
+                                before[i] += later < own[i] ? 1 : 0;
                             }
                             VOXNEAR_UNROLL
                             for (int i = 0; i < kKeysPerGroup; ++i) {
-                              const int place = group.sum(before[i]);
+                              int place = group.sum(before[i]);
+                              for (int j = 0; j < i; ++j) place += own[j] == own[i] ? 1 : 0;
                               if (group.lane() != i || first + i >= count) continue;
                               out[place] = in[first + i];
                               if (values_in != nullptr) values_out[place] = values_in[first + i];
