@@ -10,6 +10,7 @@ from voxnear._arrays.call import Array, Call, Source
 from voxnear._arrays.device import to_device
 from voxnear._arrays.device_array import DeviceArray
 from voxnear._arrays.libraries import DLPACK
+from voxnear._arrays.points import Leading, flattened, shaped
 from voxnear._arrays.stored import check_version, restore_device
 from voxnear._structures import hash_files
 from voxnear._structures.hash_files import Contents
@@ -108,8 +109,9 @@ def _own_call(device: _core.Device, stream: Any = None) -> Call:
 class _HashTable:
     """What `HashMap` and `HashSet` share.
 
-    Keys come as `[N, key_dim]`, or `[N]` if `key_dim` is 1, of int16, int32 or int64. A key's slot
-    stays the same until the key is erased. A call that raises leaves the table as it was.
+    Keys come as `[..., key_dim]`, or `[N]` if `key_dim` is 1, of int16, int32 or int64; results
+    have their leading axes. A key's slot stays the same until the key is erased. A call that
+    raises leaves the table as it was.
     """
 
     _table: _core.HashMap
@@ -126,17 +128,27 @@ class _HashTable:
     def _call(self, keys: Array, stream: Any) -> Call:
         return Call(self._table.device, Source.of(keys), stream)
 
+    def _keys(self, call: Call, keys: Array) -> tuple[Any, Leading]:
+        array: Any = call.array(keys, "keys")
+        if (
+            array.ndim in (0, 2)
+            or array.shape[-1] != self.key_dim
+            or array.ndim == self.key_dim == 1
+        ):
+            return array, None
+        leading = tuple(array.shape[:-1])
+        return flattened(array, "keys", leading), leading
+
     def _insert(self, keys: Array, values: Any, overwrite: bool, stream: Any) -> Insertion:
         with self._call(keys, stream) as call:
+            taken, leading = self._keys(call, keys)
             dtypes = {name: dtype for name, dtype, _ in self._specs}
-            rows = {
-                name: call.array(array, f"values[{name!r}]", dtypes.get(name))
-                for name, array in _named(values, "arrays").items()
-            }
-            result = self._table.insert(
-                call.array(keys, "keys"), rows, bool(overwrite), call.stream
-            )
-            return Insertion(*map(call.result, result))
+            rows = {}
+            for name, array in _named(values, "arrays").items():
+                label = f"values[{name!r}]"
+                rows[name] = flattened(call.array(array, label, dtypes.get(name)), label, leading)
+            result = self._table.insert(taken, rows, bool(overwrite), call.stream)
+            return Insertion(*(call.result(shaped(array, leading)) for array in result))
 
     def __len__(self) -> int:
         return self._table.size()
@@ -186,12 +198,14 @@ class _HashTable:
         With `check=False`, a key outside the range is a miss.
         """
         with self._call(keys, stream) as call:
-            return call.result(self._table.find(call.array(keys, "keys"), bool(check), call.stream))
+            taken, leading = self._keys(call, keys)
+            return call.result(shaped(self._table.find(taken, bool(check), call.stream), leading))
 
     def erase(self, keys: Array, *, stream: Any = None) -> Array:
         """Frees the keys' slots. The result is true at the first row of each key that was there."""
         with self._call(keys, stream) as call:
-            return call.result(self._table.erase(call.array(keys, "keys"), call.stream))
+            taken, leading = self._keys(call, keys)
+            return call.result(shaped(self._table.erase(taken, call.stream), leading))
 
     def active_slots(self, *, stream: Any = None) -> Array:
         """The slots in use, ascending, on the table's device."""

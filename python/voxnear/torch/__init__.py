@@ -146,6 +146,11 @@ def hybrid(
     return HybridResult(indices, distances, counts)
 
 
+def _nodes(x: Tensor) -> Tensor:
+    check_tensor(x, "x")
+    return x.detach()[:, None] if x.dim() == 1 else x.detach()
+
+
 def _to_target(flow: str) -> bool:
     return choice(flow, "flow", ("source_to_target", "target_to_source")) == "source_to_target"
 
@@ -163,10 +168,9 @@ def knn_graph(
     metric: str = "l2",
 ) -> Tensor:
     """PyTorch Geometric's `[2, E]` `edge_index`, with an edge to each point from its k nearest."""
-    check_tensor(x, "x")
     members = (*_tensors(row_splits, batch), batch_size)
     edges: Tensor = _operators.knn_graph(
-        x.detach(), metric, loop, _to_target(flow), *members, size(k, "k"), *_tensors(lengths)
+        _nodes(x), metric, loop, _to_target(flow), *members, size(k, "k"), *_tensors(lengths)
     )
     return edges
 
@@ -186,11 +190,10 @@ def radius_graph(
 ) -> Tensor:
     """An `edge_index` with an edge to each point from all within `r`, or from the nearest
     `max_num_neighbors` of those."""
-    check_tensor(x, "x")
     members = (*_tensors(row_splits, batch), batch_size)
     most = None if max_num_neighbors is None else size(max_num_neighbors, "max_num_neighbors")
     edges: Tensor = _operators.radius_graph(
-        x.detach(),
+        _nodes(x),
         metric,
         loop,
         _to_target(flow),

@@ -16,6 +16,7 @@ if not hasattr(torch.library, "custom_op"):
     raise ImportError(f"voxnear.torch needs PyTorch 2.4 or later, but this is {torch.__version__}")
 
 _ORDINARY = (Tensor, torch.nn.Parameter)
+_NOT_TENSORS = frozenset((type(None), bool, int, float, str))  # quicker to ask than `isinstance`
 _C: Any = torch._C
 _unpack_dual: Callable[[Tensor], Any] = forward_ad.unpack_dual
 
@@ -28,11 +29,8 @@ def size(value: Any, name: str) -> int:
     return value if type(value) in (int, torch.SymInt) else integer(value, name)
 
 
-def _is_watched(arguments: Sequence[Any]) -> bool:
-    """Whether a tracer, a transform, a mode, a subclass or the profiler needs to see this call."""
-    for each in arguments:
-        if isinstance(each, Tensor) and (type(each) not in _ORDINARY or each.is_meta):
-            return True
+def _is_watched() -> bool:
+    """Whether a tracer, a transform, a mode or the profiler needs to see each operator."""
     return bool(
         _C._len_torch_dispatch_stack()
         or _C._len_torch_function_stack()
@@ -92,9 +90,16 @@ def register(
             return operator(*arguments)
         if forward_ad._current_level >= 0:
             _refuse_tangents(name, arguments)
-        if _is_watched(arguments):
+        if _is_watched():
             return operator(*arguments)
-        if _C.is_grad_enabled() and _C._any_requires_grad(*arguments):
+        requires_grad = False
+        for each in arguments:
+            if type(each) in _NOT_TENSORS or not isinstance(each, Tensor):
+                continue
+            if type(each) not in _ORDINARY or each.is_meta:
+                return operator(*arguments)
+            requires_grad = requires_grad or each.requires_grad
+        if requires_grad and torch.is_grad_enabled():
             return (operator if backward is None else apply)(*arguments)
         return run(*arguments)
 

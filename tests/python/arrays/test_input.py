@@ -118,6 +118,16 @@ def test_queries_of_one_cloud_may_have_any_leading_axes(device):
     assert index.radius([0.5, 0.5, 0.5], 9.0).row_splits.tolist() == [0, 30]
 
 
+def test_keys_may_have_any_leading_axes(device):
+    keys = np.arange(24).reshape(2, 4, 3)
+    table = voxnear.HashMap(values={"sum": "int64"}, device=device)
+    assert table.insert(keys, {"sum": keys.sum(2)}).slots.tolist() == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert table.insert([9, 9, 9], {"sum": np.int64(27)}).slots.tolist() == 8
+    assert table.erase([3, 4, 5]).tolist() is True
+    assert table.find(keys[:, :2]).tolist() == [[0, -1], [4, 5]]
+    assert np.asarray(table.items().values["sum"])[[1, -1]].tolist() == [21, 27]
+
+
 def test_a_batch_vector_stands_for_row_splits(device):
     points = padded(9, 0)[0]
     batch, splits = [0, 0, 0, 2, 2, 2, 2, 3, 3], [0, 3, 3, 7, 9]

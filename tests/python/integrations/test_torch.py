@@ -67,6 +67,7 @@ def test_graphs_have_pytorch_geometrics_form(torch, ops, torch_device):
     batch = torch.tensor([0, 0, 0, 1, 1], device=torch_device)
     assert ops.knn_graph(x, 1, batch).tolist() == [[1, 0, 1, 4, 3], [0, 1, 2, 3, 4]]
     assert ops.knn_graph(x, 1, batch, flow="target_to_source")[0].tolist() == [0, 1, 2, 3, 4]
+    assert torch.equal(ops.knn_graph(x[:, 0], 1, batch), ops.knn_graph(x, 1, batch))
     assert ops.knn_graph(x, 9, batch).shape == (2, 8)
     assert ops.knn_graph(x, 1, batch, loop=True).tolist() == [[0, 1, 2, 3, 4]] * 2
     assert ops.radius_graph(x, 2, batch).tolist() == [[1, 0, 2, 1, 4, 3], [0, 1, 1, 2, 3, 4]]

@@ -88,7 +88,7 @@ def test_tensors_come_back_as_tensors(torch, torch_device):
     [
         (lambda table: table.insert(np.zeros((1, 3), np.float32)), TypeError, "keys must be int"),
         (lambda table: table.insert([[0, 2**31, 0]]), ValueError, "row 0 holds 2147483648"),
-        (lambda table: table.find([1, 2, 3]), ValueError, r"shape \[N, 3\]"),
+        (lambda table: table.find([1, 2]), ValueError, r"shape \[N, 3\]"),
         (lambda table: table.insert([[0, 0, 0]], [1]), TypeError, "values must map names"),
         (lambda table: table.insert([[0, 0, 0]], {"x": [1]}), ValueError, "no array 'x'"),
         (lambda table: table.reserve(1.5), TypeError, "n must be an integer"),
