@@ -32,6 +32,20 @@ def test_snippets_run(page, request, tmp_path, monkeypatch):
     exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
 
 
+def test_the_recipes_give_scikit_learns_graphs():
+    neighbors = pytest.importorskip("sklearn.neighbors")
+    page = (ROOT / "docs/migrating.md").read_text().split("## scikit-learn")[1].split("\n## ")[0]
+    made = {"np": np}
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)), made)
+    x, k = made["x"].astype(np.float64), made["k"]
+    assert abs(made["graph"] - neighbors.kneighbors_graph(x, k, mode="distance")).max() < 1e-5
+    assert (
+        abs(made["within"] - neighbors.radius_neighbors_graph(x, 6, mode="distance")).max() < 1e-5
+    )
+    cosine = neighbors.NearestNeighbors(n_neighbors=k, metric="cosine").fit(x).kneighbors(x)[0]
+    np.testing.assert_allclose(made["cosine_distances"], cosine, atol=1e-6)
+
+
 def test_the_demo_writes_both_results(tmp_path):
     subprocess.run([sys.executable, ROOT / "examples/demo.py"], cwd=tmp_path, check=True)
     grids, _ = voxnear.load_nvdb(tmp_path / "build/demo/grids.nvdb")
