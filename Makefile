@@ -4,7 +4,8 @@
 #   make test [SYCL=1] [REQUIRE=cuda] the C++ and Python tests; REQUIRE fails if a device is absent
 #   make bench [PATTERN=knn]          the benchmarks, beside the peers that can be installed
 #   make sanitize                     the CPU's C++ tests under ASan and UBSan
-#   make lint | format | wheel | check-install | clean
+#   make wheel                        a wheel for every GPU from sm_75; CUDAARCHS=90 for fewer
+#   make lint | format | check-install | check-architectures | clean
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -30,12 +31,27 @@ VOXNEAR_REQUIRE := $(VOXNEAR_REQUIRE),sycl
 RUN := LD_LIBRARY_PATH="$(SYCL_ROOT)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" SYCL_CACHE_PERSISTENT=1
 endif
 
-.PHONY: demo test sanitize bench lint format wheel check-install clean build configure system peers
+# The kernels that the demo does not run. It builds them after it has shown its results.
+NOT_IN_DEMO := algorithms/|hash/|search/(cells|gemm|kd_tree)/|grid/nanovdb/kernels/read$(if $(FILES),,|grid/mesh/)
+HAS_GPU = $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),AUTO,OFF)
+
+# Makes the environment import voxnear from a build folder.
+import_from = echo "$(CURDIR)/$(1)/python" >"$$("$(PY)" -c 'import site; print(site.getsitepackages()[0])')/voxnear.pth"
+
+build_demo = cmake --preset demo --log-level=NOTICE -DPython_EXECUTABLE="$(PY)" -DVOXNEAR_CUDA=$(HAS_GPU) \
+  -DVOXNEAR_SYCL_ROOT="$(SYCL_ROOT)" -DVOXNEAR_LEAVE_OUT='$(1)' $(CMAKE_FLAGS) >/dev/null && \
+  cmake --build build/quick -j $(JOBS) --target voxnear_python
+
+.PHONY: demo test sanitize bench lint format wheel check-install check-architectures clean build configure system peers
 .NOTPARALLEL:
 
-demo: configure
-	cmake --build $(BUILD) -j $(JOBS) --target voxnear_python
+demo: $(VENV)/.build $(if $(SYCL_ROOT),$(SYCL_ROOT)/bin/icpx)
+	@$(call build_demo,$(if $(wildcard build/quick/whole),,$(NOT_IN_DEMO)))
+	@$(call import_from,build/quick)
 	$(RUN) "$(PY)" examples/demo.py $(FILES)
+	@test -f build/quick/whole || printf '\nBuilding the other operations, for $(VENV)/bin/voxnear and $(VENV)/bin/python\n'
+	@{ $(call build_demo,); } >build/quick/log || { cat build/quick/log; false; }
+	@touch build/quick/whole
 
 test: build $(VENV)/.test
 	ctest --preset dev -j $(JOBS)
@@ -55,31 +71,40 @@ bench: $(VENV)/.bench peers build
 lint: build $(VENV)/.lint
 	@scripts/install-packages.sh clang-format-22 clang-tidy-22
 	clang-format-22 --dry-run --Werror $(SOURCES)
-	"$(BIN)/ruff" format --check .
-	"$(BIN)/ruff" check .
+	"$(PY)" -m ruff format --check .
+	"$(PY)" -m ruff check .
 	"$(PY)" scripts/check_layers.py
-	cd $(BUILD)/python && "$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" -p voxnear
+	cd $(BUILD)/python && "$(PY)" -m mypy --config-file "$(CURDIR)/pyproject.toml" -p voxnear
 	"$(PY)" scripts/tidy.py --jobs $(JOBS)
 
 format: $(VENV)/.lint
 	@scripts/install-packages.sh clang-format-22
 	clang-format-22 -i $(SOURCES)
-	"$(BIN)/ruff" format .
+	"$(PY)" -m ruff format .
 
+# pip skips the tools that PYTHON has already, so patchelf may be among that Python's programs.
 wheel: $(VENV)/.build $(VENV)/.wheel
-	rm -rf build/unrepaired dist
-	CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache \
-	  "$(PY)" -m pip wheel --no-deps --no-build-isolation -w build/unrepaired .
-	PATH="$(BIN):$$PATH" auditwheel repair -w dist build/unrepaired/*.whl
+	rm -rf build/unrepaired build/wheel/CMakeCache.txt dist
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  "$(PY)" -m pip wheel --no-deps --no-build-isolation -w build/unrepaired \
+	  --config-settings=cmake.define.VOXNEAR_PORTABLE=ON .
+	PATH="$(BIN):$$("$(PYTHON)" -c 'import sysconfig; print(sysconfig.get_path("scripts"))'):$$PATH" \
+	  "$(PY)" -m auditwheel repair -w dist build/unrepaired/*.whl
 
+# For one architecture, the one that `make test` has left in the compiler's cache.
+check-install: export CUDAARCHS ?= 90
 check-install: wheel
 	PYTHON="$(PY)" scripts/check-install.sh
+
+check-architectures: configure
+	cmake --build $(BUILD) -j $(JOBS) --target voxnear_architectures
 
 clean:
 	rm -rf build dist $(VENV)
 
 build: configure
 	cmake --build $(BUILD) -j $(JOBS)
+	@$(call import_from,$(BUILD))
 
 peers:
 	@scripts/install-packages.sh libbenchmark-dev libnanoflann-dev
@@ -99,7 +124,6 @@ $(VENV)/pyvenv.cfg: | system
 	@echo "Creating a Python environment in $(VENV)"
 	"$(PYTHON)" -m venv --system-site-packages $(VENV)
 	"$(PY)" -m pip install --quiet 'pip>=25.1'
-	@echo "$(CURDIR)/$(BUILD)/python" >"$$("$(PY)" -c 'import site; print(site.getsitepackages()[0])')/voxnear.pth"
 	@printf '#!/bin/sh\nexec "$$(dirname "$$0")/python" -m voxnear "$$@"\n' >$(VENV)/bin/voxnear
 	@chmod +x $(VENV)/bin/voxnear
 

@@ -35,6 +35,7 @@ echo "== The wheel"
 run_main_job wheel "$(echo "$root"/dist/voxnear-*.whl)[cli]"
 package=$(echo venv/lib/python*/site-packages/voxnear)
 test -f "$package/_core.pyi"
+venv/bin/python -c 'import sys; sys.exit(sys.version_info >= (3, 12))' || test -f "$package/_core.abi3.so"
 if ldd "$package/libvoxnear.so" | grep -E 'lib(tbb|hwy|blosc)' | grep -v site-packages; then
   echo "The wheel does not carry the libraries above." && exit 1
 fi

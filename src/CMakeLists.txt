@@ -12,6 +12,14 @@ foreach(kind kernels gpu cpu cuda sycl)
   list(FILTER host_sources EXCLUDE REGEX "/${kind}/[^/]+$")
 endforeach()
 
+# Kernels register themselves, so a library links without some, and refuses the calls that need them.
+set(VOXNEAR_LEAVE_OUT "" CACHE STRING "A regular expression of kernel files to leave out everywhere")
+if(VOXNEAR_LEAVE_OUT)
+  foreach(kind kernels gpu cpu cuda hopper sycl)
+    list(FILTER ${kind}_sources EXCLUDE REGEX "/src/(${VOXNEAR_LEAVE_OUT})")
+  endforeach()
+endif()
+
 add_library(voxnear SHARED ${host_sources} ${kernels_sources} ${cpu_sources})
 add_library(voxnear::voxnear ALIAS voxnear)
 target_compile_features(voxnear INTERFACE cxx_std_20)

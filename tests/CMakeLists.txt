@@ -47,6 +47,9 @@ foreach(reader file buffer)
   target_link_libraries(fuzz_${reader} PRIVATE voxnear)
 endforeach()
 
+add_test(NAME choice_of_architectures
+         COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/architectures.cmake)
+
 # What only the device's own API can try: the caller's streams, queues, contexts and graphs.
 if(VOXNEAR_HAS_CUDA)
   add_executable(test_cuda cuda/stream_test.cu)
