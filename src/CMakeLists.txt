@@ -3,10 +3,11 @@
 #   kernels/             algorithms for every device, compiled once for each back end
 #   gpu/                 algorithms for warps of 32 lanes, compiled for CUDA and SYCL
 #   cpu/, cuda/, sycl/   code for that device alone
+#   hopper/              CUDA code with instructions that only sm_90a has
 #   any other            checks and host code, compiled once
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
 set(host_sources ${sources})
-foreach(kind kernels gpu cpu cuda sycl)
+foreach(kind kernels gpu cpu cuda hopper sycl)
   set(${kind}_sources ${sources})
   list(FILTER ${kind}_sources INCLUDE REGEX "/${kind}/[^/]+$")
   list(FILTER host_sources EXCLUDE REGEX "/${kind}/[^/]+$")
@@ -38,7 +39,7 @@ set_target_properties(voxnear PROPERTIES BUILD_RPATH "$ORIGIN")
 set(VOXNEAR_SKIP_KERNELS "" CACHE STRING
     "For a quick edit cycle: a regular expression of files to leave out of CUDA and SYCL")
 if(VOXNEAR_SKIP_KERNELS)
-  foreach(sources kernels_sources gpu_sources cuda_sources sycl_sources)
+  foreach(sources kernels_sources gpu_sources cuda_sources hopper_sources sycl_sources)
     list(FILTER ${sources} EXCLUDE REGEX "/src/.*(${VOXNEAR_SKIP_KERNELS})")
   endforeach()
 endif()

@@ -35,7 +35,7 @@ struct PerMember {
   bool shared = true;
 };
 
-/// A factor, a kernel size or a stride: one positive integer, or one for each axis.
+/// A factor, a kernel size, a stride or the like: one integer, or one for each axis.
 struct PerAxis {
   PerAxis(std::int64_t all) : values{all, all, all} {}
   PerAxis(std::int64_t x, std::int64_t y, std::int64_t z) : values{x, y, z} {}
@@ -63,6 +63,7 @@ struct MeshOptions {
   std::optional<Device> device = std::nullopt;
 };
 
+class ConvPlan;
 struct MeshBand;
 
 /// For the calls that return rows.
@@ -185,26 +186,55 @@ class VOXNEAR_API GridBatch {
   [[nodiscard]] GridBatch intersect(const GridBatch& other, const Stream& stream = {}) const;
   [[nodiscard]] GridBatch subtract(const GridBatch& other, const Stream& stream = {}) const;
 
-  // Sparse convolution: fine = stride * coarse + tap - (kernel_size - 1) / 2, with z's taps
-  // fastest.
+  // Sparse convolution. On each axis `fine = stride * coarse + dilation * tap - padding`, and taps
+  // are numbered with z fastest. Padding defaults to `dilation * ((kernel_size - 1) / 2)`. `shape`
+  // is the extent of the fine side from 0.
 
-  /// Every coarse voxel that reaches an active voxel of this, the fine grid.
+  /// Every coarse voxel that reaches an active voxel of this, the fine grid. With a `shape`, only
+  /// those that a dense convolution has.
   [[nodiscard]] GridBatch conv_grid(const PerAxis& kernel_size, const PerAxis& stride = 1,
                                     const Stream& stream = {}) const;
+  [[nodiscard]] GridBatch conv_grid(const PerAxis& kernel_size, const PerAxis& stride,
+                                    const std::optional<PerAxis>& padding, const PerAxis& dilation,
+                                    const std::optional<PerAxis>& shape = {},
+                                    const Stream& stream = {}) const;
 
-  /// Every fine voxel that this, the coarse grid, reaches.
+  /// Every fine voxel that this, the coarse grid, reaches. With a `shape`, only those inside it.
   [[nodiscard]] GridBatch conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride = 1,
+                                              const Stream& stream = {}) const;
+  [[nodiscard]] GridBatch conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride,
+                                              const std::optional<PerAxis>& padding,
+                                              const PerAxis& dilation,
+                                              const std::optional<PerAxis>& shape = {},
                                               const Stream& stream = {}) const;
 
   /// `[coarse voxels, taps]`: the row in this, the fine grid, that each tap reaches, or -1.
   [[nodiscard]] AnyArray kernel_map(const GridBatch& coarse, const PerAxis& kernel_size,
                                     const PerAxis& stride = 1, const RowOptions& options = {},
                                     const Stream& stream = {}) const;
+  [[nodiscard]] AnyArray kernel_map(const GridBatch& coarse, const PerAxis& kernel_size,
+                                    const PerAxis& stride, const std::optional<PerAxis>& padding,
+                                    const PerAxis& dilation, const RowOptions& options = {},
+                                    const Stream& stream = {}) const;
 
   /// The same map as a list of pairs.
   [[nodiscard]] KernelPairs kernel_pairs(const GridBatch& coarse, const PerAxis& kernel_size,
                                          const PerAxis& stride = 1, const RowOptions& options = {},
                                          const Stream& stream = {}) const;
+  [[nodiscard]] KernelPairs kernel_pairs(const GridBatch& coarse, const PerAxis& kernel_size,
+                                         const PerAxis& stride,
+                                         const std::optional<PerAxis>& padding,
+                                         const PerAxis& dilation, const RowOptions& options = {},
+                                         const Stream& stream = {}) const;
+
+  /// A plan for `conv` and `pool` (voxnear/conv.h) from this grid to `output`. By default that is
+  /// what `conv_grid` gives; this grid itself makes a submanifold convolution.
+  [[nodiscard]] ConvPlan conv_plan(const PerAxis& kernel_size, const PerAxis& stride = 1,
+                                   const std::optional<PerAxis>& padding = {},
+                                   const PerAxis& dilation = 1,
+                                   const std::optional<PerAxis>& shape = {},
+                                   const GridBatch* output = nullptr,
+                                   const Stream& stream = {}) const;
 
   // Voxels and rows.
 

@@ -4,6 +4,7 @@
 
 #include "voxnear/array.h"
 #include "voxnear/dbscan.h"
+#include "voxnear/conv.h"
 #include "voxnear/device.h"
 #include "voxnear/downsample.h"
 #include "voxnear/error.h"
@@ -16,6 +17,7 @@
 #include "voxnear/outliers.h"
 #include "voxnear/periodic.h"
 #include "voxnear/reduce.h"
+#include "voxnear/pool.h"
 #include "voxnear/stream.h"
 #include "voxnear/strided.h"
 #include "voxnear/view.h"

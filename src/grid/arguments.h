@@ -2,6 +2,7 @@
 
 // Checks that several of GridBatch's calls share.
 
+#include <optional>
 #include <string_view>
 
 #include "grid/ops.h"
@@ -13,7 +14,14 @@ namespace voxnear::detail {
 void check_positive(const PerAxis& argument, std::string_view name);
 
 /// The checked relation of a convolution.
-Relation convolution(const PerAxis& kernel_size, const PerAxis& stride);
+Relation convolution(const PerAxis& kernel_size, const PerAxis& stride,
+                     const std::optional<PerAxis>& padding, const PerAxis& dilation);
+
+/// Throws unless the taps of `relation` can be numbered in int32.
+void check_taps(const Relation& relation);
+
+/// Throws unless every voxel of `grid` is from 0 up to the argument `shape`.
+void check_inside(const GridBatch& grid, const PerAxis& shape);
 
 /// Throws unless the argument `name` is on the device of `grid`, and has as many members.
 void check_paired(const GridBatch& grid, const GridBatch& other, std::string_view name);

@@ -42,21 +42,26 @@ struct RowOutput {
   }
 };
 
-/// Along one axis, a coarse voxel reaches `size` fine ones, from `stride * coarse - pad` on.
+/// Along one axis, a coarse voxel reaches `size` fine ones that are `dilation` apart, from
+/// `stride * coarse - pad` on.
 struct AxisRelation {
   std::int64_t size = 1;
   std::int64_t stride = 1;
   std::int64_t pad = 0;
+  std::int64_t dilation = 1;
+
+  /// The fine voxels from the first tap to the last.
+  [[nodiscard]] VOXNEAR_HOST_DEVICE std::int64_t span() const { return dilation * (size - 1) + 1; }
 
   [[nodiscard]] VOXNEAR_HOST_DEVICE std::int64_t first_fine(std::int64_t coarse) const {
     return stride * coarse - pad;
   }
   [[nodiscard]] VOXNEAR_HOST_DEVICE std::int64_t last_fine(std::int64_t coarse) const {
-    return first_fine(coarse) + size - 1;
+    return first_fine(coarse) + span() - 1;
   }
-  /// The coarse voxels that reach `fine` run from this up to `last_coarse`. There may be none.
+  /// The coarse voxels whose span holds `fine` run from this up to `last_coarse`. There may be none.
   [[nodiscard]] VOXNEAR_HOST_DEVICE std::int64_t first_coarse(std::int64_t fine) const {
-    return last_coarse(fine - size) + 1;
+    return last_coarse(fine - span()) + 1;
   }
   [[nodiscard]] VOXNEAR_HOST_DEVICE std::int64_t last_coarse(std::int64_t fine) const {
     const std::int64_t shifted = fine + pad;
@@ -89,8 +94,9 @@ VOXNEAR_HOST_DEVICE inline std::int64_t leaves_spanned(std::int64_t voxels) {
 
 /// The most leaves along an axis that one leaf's voxels can reach.
 inline std::int64_t leaves_reached(const AxisRelation& axis, Side result) {
-  if (result == Side::coarse) return leaves_spanned((axis.size + 6) / axis.stride + 1);
-  return std::min(leaves_spanned(7 * axis.stride + axis.size), 8 * leaves_spanned(axis.size));
+  const std::int64_t span = axis.span();
+  if (result == Side::coarse) return leaves_spanned((span + 6) / axis.stride + 1);
+  return std::min(leaves_spanned(7 * axis.stride + span), 8 * leaves_spanned(span));
 }
 
 /// Members `begin` up to `end` of a table.
@@ -112,6 +118,7 @@ VOXNEAR_API extern Op<LeafTable(Context&, std::span<const MemberRun>)> concat_op
 
 // Defined in topology.cpp. A `Box` is one around the result.
 
+/// Leaves out the voxels beyond the box.
 VOXNEAR_API extern Op<LeafTable(Context&, const LeafTable&, const Relation&, Side, const Box&)>
     resample_op;
 /// Coarsens or refines by 2.

@@ -21,3 +21,12 @@ if(differing)
   endif()
   set_target_properties(voxnear_architectures PROPERTIES CUDA_ARCHITECTURES "75-real;86-real;${newest}-real")
 endif()
+
+# Code for sm_90a runs on no other architecture, so it is built beside the rest.
+if(hopper_sources AND CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)(90a?(-real)?|all|all-major)(;|$)")
+  add_library(voxnear_hopper OBJECT ${hopper_sources})
+  set_target_properties(voxnear_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(voxnear_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+  target_include_directories(voxnear_hopper PRIVATE . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(voxnear_cuda PRIVATE voxnear_hopper)
+endif()

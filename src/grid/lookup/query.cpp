@@ -55,11 +55,7 @@ auto map_taps(const Operation& op, const GridBatch& fine, const GridBatch& coars
               const Relation& relation, DType index_dtype, const Stream& stream) {
   check_paired(fine, coarse, "coarse");
   check_index_dtype(index_dtype, fine);
-  const auto [x, y, z] = relation.axes;
-  if (x.size * y.size > INT32_MAX / z.size) {
-    throw ValueError(text("kernel_size must give at most ", INT32_MAX, " taps, but is (", x.size,
-                          ", ", y.size, ", ", z.size, ")"));
-  }
+  check_taps(relation);
   Context context(fine.device(), stream);
   context.reads(fine.table().bytes(), coarse.table().bytes());
   return op(context, fine.table(), coarse.table(), relation, index_dtype);
@@ -132,17 +128,31 @@ AnyArray GridBatch::rows_in(const GridBatch& other, const RowOptions& options,
 AnyArray GridBatch::kernel_map(const GridBatch& coarse, const PerAxis& kernel_size,
                                const PerAxis& stride, const RowOptions& options,
                                const Stream& stream) const {
+  return kernel_map(coarse, kernel_size, stride, std::nullopt, 1, options, stream);
+}
+
+AnyArray GridBatch::kernel_map(const GridBatch& coarse, const PerAxis& kernel_size,
+                               const PerAxis& stride, const std::optional<PerAxis>& padding,
+                               const PerAxis& dilation, const RowOptions& options,
+                               const Stream& stream) const {
   const Phase phase("GridBatch::kernel_map");
-  return map_taps(kernel_map_op, *this, coarse, convolution(kernel_size, stride),
+  return map_taps(kernel_map_op, *this, coarse, convolution(kernel_size, stride, padding, dilation),
                   options.index_dtype, stream);
 }
 
 KernelPairs GridBatch::kernel_pairs(const GridBatch& coarse, const PerAxis& kernel_size,
                                     const PerAxis& stride, const RowOptions& options,
                                     const Stream& stream) const {
+  return kernel_pairs(coarse, kernel_size, stride, std::nullopt, 1, options, stream);
+}
+
+KernelPairs GridBatch::kernel_pairs(const GridBatch& coarse, const PerAxis& kernel_size,
+                                    const PerAxis& stride, const std::optional<PerAxis>& padding,
+                                    const PerAxis& dilation, const RowOptions& options,
+                                    const Stream& stream) const {
   const Phase phase("GridBatch::kernel_pairs");
   check_index_dtype(options.index_dtype, coarse);
-  return map_taps(kernel_pairs_op, *this, coarse, convolution(kernel_size, stride),
+  return map_taps(kernel_pairs_op, *this, coarse, convolution(kernel_size, stride, padding, dilation),
                   options.index_dtype, stream);
 }
 

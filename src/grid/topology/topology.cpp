@@ -1,6 +1,7 @@
 // New topologies from old: their checks, their bounds, and which kernels make them.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -29,22 +30,43 @@ namespace {
 // sum, but three builds.
 constexpr double kMostLeavesReachedAtOnce = 125;
 
+/// Coordinates from `low` to `high` on one axis, which may lie outside int32.
+struct Range {
+  std::int64_t low = INT64_MIN;
+  std::int64_t high = INT64_MAX;
+
+  [[nodiscard]] bool fits() const { return low > high || (low >= INT32_MIN && high <= INT32_MAX); }
+
+  friend bool operator==(const Range&, const Range&) = default;
+};
+
+/// Where a result's voxels may lie. By default, anywhere.
+using Limits = std::array<Range, 3>;
+
+/// The range of one side of a relation on an axis, given a box around the other side.
+Range range_across(const Box& box, const Relation& relation, Side side, int axis,
+                   const Range& limit = {}) {
+  const AxisRelation& r = relation.axes[axis];
+  const bool fine = side == Side::fine;
+  return {std::max(limit.low, fine ? r.first_fine(box.low[axis]) : r.first_coarse(box.low[axis])),
+          std::min(limit.high, fine ? r.last_fine(box.high[axis]) : r.last_coarse(box.high[axis]))};
+}
+
 /// A box around one side of a relation, given one around the other. Throws if the box leaves int32.
-/// It is then tight, unless another axis has a stride beyond its kernel and skips the edge voxels.
-Box box_across(const Box& box, const Relation& relation, Side side, std::string_view operation) {
+Box box_across(const Box& box, const Relation& relation, Side side, std::string_view operation,
+               const Limits& limits = {}) {
   if (box.empty()) return {};
   Box result;
   for (int axis = 0; axis < 3; ++axis) {
-    const AxisRelation& r = relation.axes[axis];
-    const bool fine = side == Side::fine;
-    const std::int64_t low = fine ? r.first_fine(box.low[axis]) : r.first_coarse(box.low[axis]);
-    const std::int64_t high = fine ? r.last_fine(box.high[axis]) : r.last_coarse(box.high[axis]);
-    if (low < INT32_MIN || high > INT32_MAX) {
+    const Range range = range_across(box, relation, side, axis, limits[axis]);
+    if (range.low > range.high) return {};
+    if (!range.fits()) {
       throw ValueError(text(operation, " would make a voxel at ", std::string(1, "xyz"[axis]),
-                            " = ", low < INT32_MIN ? low : high, ", which is outside int32"));
+                            " = ", range.low < INT32_MIN ? range.low : range.high,
+                            ", which is outside int32"));
     }
-    result.low[axis] = static_cast<std::int32_t>(low);
-    result.high[axis] = static_cast<std::int32_t>(high);
+    result.low[axis] = static_cast<std::int32_t>(range.low);
+    result.high[axis] = static_cast<std::int32_t>(range.high);
   }
   return result;
 }
@@ -80,32 +102,84 @@ double fewest_voxels(const LeafTable& table, const Relation& relation, Side side
   return std::max(of_one, of_all);
 }
 
+/// One side of a relation from the other, an axis at a time. Axes that seem to leave int32 go last,
+/// because the strides or limits of the others may drop the voxels that would.
+LeafTable across_by_axis(Context& context, LeafTable table, const Relation& relation, Side side,
+                         std::string_view operation, const Limits& limits) {
+  std::array axes{0, 1, 2};
+  std::ranges::stable_partition(axes, [&](int axis) {
+    return range_across(table.bounds(), relation, side, axis, limits[axis]).fits();
+  });
+  for (const int axis : axes) {
+    Relation one;
+    Limits limit;
+    one.axes[axis] = relation.axes[axis];
+    limit[axis] = limits[axis];
+    if (one == Relation{} && limit == Limits{}) continue;
+    table = resample_op(context, table, one, side,
+                        box_across(table.bounds(), one, side, operation, limit));
+  }
+  return table;
+}
+
 /// One side of a relation, from the other.
 LeafTable across(const LeafTable& table, const Relation& relation, Side side,
-                 std::string_view operation, const Stream& stream) {
-  const Box box = box_across(table.bounds(), relation, side, operation);
+                 std::string_view operation, const Stream& stream, const Limits& limits = {}) {
   Context context(table.device(), stream);
   context.reads(table.bytes());
-  if (relation == Relation{}) return table;
-  if (relation == Relation::cube({2, 2, 0})) return octave_op(context, table, side, box);
-  if (relation == Relation::cube({3, 1, 1})) return dilate_op(context, table, 26, box);
-
-  check_room(context, fewest_voxels(table, relation, side));
+  if (table.voxels() == 0) return table;
+  bool cut = false;
+  bool skips = false;
+  bool fits = true;
   double reached = 1;
-  for (const AxisRelation& axis : relation.axes) {
-    reached *= static_cast<double>(leaves_reached(axis, side));
-  }
-  if (reached <= kMostLeavesReachedAtOnce) return resample_op(context, table, relation, side, box);
-
-  LeafTable result = table;
   for (int axis = 0; axis < 3; ++axis) {
-    Relation one;
-    one.axes[axis] = relation.axes[axis];
-    if (one == Relation{}) continue;
-    result =
-        resample_op(context, result, one, side, box_across(result.bounds(), one, side, operation));
+    const AxisRelation& r = relation.axes[axis];
+    const Range range = range_across(table.bounds(), relation, side, axis, limits[axis]);
+    cut |= range != range_across(table.bounds(), relation, side, axis);
+    skips |= side == Side::coarse && r.stride > 1 && (r.stride > r.size || r.dilation > 1);
+    fits &= range.fits();
+    reached *= static_cast<double>(leaves_reached(r, side));
   }
-  return result;
+  if (!fits && (cut || skips)) {
+    return across_by_axis(context, table, relation, side, operation, limits);
+  }
+
+  const Box box = box_across(table.bounds(), relation, side, operation, limits);
+  if (!cut) {
+    if (relation == Relation{}) return table;
+    if (relation == Relation::cube({2, 2, 0})) return octave_op(context, table, side, box);
+    if (relation == Relation::cube({3, 1, 1})) return dilate_op(context, table, 26, box);
+    check_room(context, fewest_voxels(table, relation, side));
+  }
+  return reached <= kMostLeavesReachedAtOnce
+             ? resample_op(context, table, relation, side, box)
+             : across_by_axis(context, table, relation, side, operation, limits);
+}
+
+/// One side of a convolution, from the other. A coarse voxel's centre is that of its middle tap.
+GridBatch convolved(const GridBatch& grid, const Relation& relation, Side side,
+                    const std::optional<PerAxis>& shape, std::string_view operation,
+                    const Stream& stream) {
+  Limits limits;
+  std::vector<Transform> transforms = grid.members().transforms();
+  for (int axis = 0; axis < 3; ++axis) {
+    const AxisRelation& r = relation.axes[axis];
+    if (shape) {
+      const std::int64_t extent = shape->values[axis];
+      limits[axis] = {0, side == Side::fine ? extent - 1 : r.last_coarse(extent + r.pad - r.span())};
+    }
+    const std::int64_t middle = r.dilation * ((r.size - 1) / 2) - r.pad;
+    for (Transform& transform : transforms) {
+      double& size = transform.voxel_size[axis];
+      if (side == Side::fine) size /= static_cast<double>(r.stride);
+      if (middle != 0) {
+        transform.origin[axis] += static_cast<double>(side == Side::fine ? -middle : middle) * size;
+      }
+      if (side == Side::coarse) size *= static_cast<double>(r.stride);
+    }
+  }
+  return {across(grid.table(), relation, side, operation, stream, limits),
+          Members(std::move(transforms), grid.members().names())};
 }
 
 Relation blocks_of(const PerAxis& factor) {
@@ -188,17 +262,32 @@ GridBatch GridBatch::coarsen(const PerAxis& factor, const Stream& stream) const 
 
 GridBatch GridBatch::conv_grid(const PerAxis& kernel_size, const PerAxis& stride,
                                const Stream& stream) const {
+  return conv_grid(kernel_size, stride, std::nullopt, 1, std::nullopt, stream);
+}
+
+GridBatch GridBatch::conv_grid(const PerAxis& kernel_size, const PerAxis& stride,
+                               const std::optional<PerAxis>& padding, const PerAxis& dilation,
+                               const std::optional<PerAxis>& shape, const Stream& stream) const {
   const Phase phase("GridBatch::conv_grid");
-  return {across(*table_, convolution(kernel_size, stride), Side::coarse, "conv_grid", stream),
-          rescaled(*members_, stride, [](double& size, double&, double s) { size *= s; })};
+  const Relation relation = convolution(kernel_size, stride, padding, dilation);
+  if (shape) check_inside(*this, *shape);
+  return convolved(*this, relation, Side::coarse, shape, "conv_grid", stream);
 }
 
 GridBatch GridBatch::conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride,
                                          const Stream& stream) const {
+  return conv_transpose_grid(kernel_size, stride, std::nullopt, 1, std::nullopt, stream);
+}
+
+GridBatch GridBatch::conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride,
+                                         const std::optional<PerAxis>& padding,
+                                         const PerAxis& dilation,
+                                         const std::optional<PerAxis>& shape,
+                                         const Stream& stream) const {
   const Phase phase("GridBatch::conv_transpose_grid");
-  const Relation relation = convolution(kernel_size, stride);
-  return {across(*table_, relation, Side::fine, "conv_transpose_grid", stream),
-          rescaled(*members_, stride, [](double& size, double&, double s) { size /= s; })};
+  const Relation relation = convolution(kernel_size, stride, padding, dilation);
+  if (shape) check_positive(*shape, "shape");
+  return convolved(*this, relation, Side::fine, shape, "conv_transpose_grid", stream);
 }
 
 GridBatch GridBatch::dilate(std::int64_t steps, int connectivity, const Stream& stream) const {

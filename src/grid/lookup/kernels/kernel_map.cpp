@@ -58,6 +58,7 @@ void map_near(Executor& executor, GridView fine, TableView coarse, Relation rela
         int start[3];  // of the first voxel's first tap, from the corner
         int end[3];
         int stride[3];
+        int step[3];  // from one tap to the next
         VOXNEAR_UNROLL
         for (int axis = 0; axis < 3; ++axis) {
           const AxisRelation& r = relation.axes[axis];
@@ -65,6 +66,7 @@ void map_near(Executor& executor, GridView fine, TableView coarse, Relation rela
           start[axis] = static_cast<int>(r.first_fine(origin[axis]) & 7);
           end[axis] = static_cast<int>(r.last_fine(origin[axis] + 7) - corner[axis]);
           stride[axis] = static_cast<int>(r.stride);
+          step[axis] = static_cast<int>(r.dilation);
         }
         for (int n = group.lane(); n < kNearLeaves * kNearLeaves * kNearLeaves;
              n += Group::kLanes) {
@@ -84,9 +86,9 @@ void map_near(Executor& executor, GridView fine, TableView coarse, Relation rela
         for (int turn = group.lane(); turn < taps * voxels_at_once; turn += Group::kLanes) {
           const int tap = turn % taps;
           auto rest = static_cast<std::uint32_t>(tap);
-          const int tap_z = start[2] + by_z.divide(rest);
-          const int tap_y = start[1] + by_y.divide(rest);
-          const int tap_x = start[0] + static_cast<int>(rest);
+          const int tap_z = start[2] + step[2] * by_z.divide(rest);
+          const int tap_y = start[1] + step[1] * by_y.divide(rest);
+          const int tap_x = start[0] + step[0] * static_cast<int>(rest);
           for (int voxel = turn / taps; voxel < voxels; voxel += voxels_at_once) {
             const int slot = near.voxels.slots[voxel];
             const int x = tap_x + stride[0] * (slot >> 6);
@@ -114,10 +116,10 @@ void map_far(Executor& executor, GridView fine, TableView coarse, Relation relat
           const std::int64_t tap = entry % taps;
           const int slot = list.slots[voxel];
           const std::int64_t x =
-              along_x.first_fine(leaf.x + (slot >> 6)) + tap / along_z.size / along_y.size;
+              along_x.first_fine(leaf.x + (slot >> 6)) + along_x.dilation * (tap / along_z.size / along_y.size);
           const std::int64_t y =
-              along_y.first_fine(leaf.y + (slot >> 3 & 7)) + tap / along_z.size % along_y.size;
-          const std::int64_t z = along_z.first_fine(leaf.z + (slot & 7)) + tap % along_z.size;
+              along_y.first_fine(leaf.y + (slot >> 3 & 7)) + along_y.dilation * (tap / along_z.size % along_y.size);
+          const std::int64_t z = along_z.first_fine(leaf.z + (slot & 7)) + along_z.dilation * (tap % along_z.size);
           out.rows.set(
               (coarse.rows[i].first + voxel) * out.voxel_step + tap * out.tap_step,
               fine.lookup_in_leaf(find_leaf(fine, leaf.member, x, y, z), static_cast<int>(x & 7),
@@ -129,7 +131,7 @@ void map_far(Executor& executor, GridView fine, TableView coarse, Relation relat
 void map_taps(Executor& executor, const LeafTable& fine, const LeafTable& coarse,
               const Relation& relation, const TapTable& out) {
   const bool near = std::ranges::all_of(relation.axes, [](const AxisRelation& axis) {
-    return (-axis.pad & 7) + 7 * axis.stride + axis.size <= 8 * kNearLeaves;
+    return (-axis.pad & 7) + 7 * axis.stride + axis.span() <= 8 * kNearLeaves;
   });
   (near ? map_near : map_far)(executor, fine.lookup_view(), coarse.view(), relation, out);
 }

@@ -100,17 +100,28 @@ VOXNEAR_DEVICE std::uint64_t transpose(std::uint64_t matrix) {
   return matrix;
 }
 
+/// A byte with the bits below `end`, which may lie outside it.
+VOXNEAR_DEVICE std::uint32_t bits_below(std::int64_t end) {
+  return (1U << minimum<std::int64_t>(8, maximum<std::int64_t>(0, end))) - 1;
+}
+
+/// A byte with the bits that are a multiple of `step` from `first`.
+VOXNEAR_DEVICE std::uint32_t bits_in_step(std::int64_t first, std::int64_t step) {
+  if (step == 1) return 0xFF;
+  std::uint32_t bits = 0;
+  for (std::int64_t bit = (first % step + step) % step; bit < 8; bit += step) bits |= 1U << bit;
+  return bits;
+}
+
 /// Bit `8 * c + f` says whether voxel `coarse + c` reaches voxel `fine + f`.
 VOXNEAR_DEVICE std::uint64_t reach_matrix(const AxisRelation& axis, std::int64_t coarse,
                                           std::int64_t fine) {
-  const auto bits_below = [](std::int64_t end) {
-    return (1U << minimum<std::int64_t>(8, maximum<std::int64_t>(0, end))) - 1;
-  };
   std::uint64_t matrix = 0;
   std::int64_t first = axis.first_fine(coarse) - fine;
   VOXNEAR_UNROLL
   for (int c = 0; c < 8; ++c, first += axis.stride) {
-    matrix |= std::uint64_t{bits_below(first + axis.size) & ~bits_below(first)} << (8 * c);
+    const std::uint32_t spanned = bits_below(first + axis.span()) & ~bits_below(first);
+    matrix |= std::uint64_t{spanned & bits_in_step(first, axis.dilation)} << (8 * c);
   }
   return matrix;
 }
@@ -136,6 +147,9 @@ struct RelationSource {
       choice /= count;
       sources[axis] = side == Side::coarse ? reach_matrix(r, target, from[axis])
                                            : transpose(reach_matrix(r, from[axis], target));
+      const std::uint32_t inside =
+          bits_below(bounds.high[axis] - target + 1) & ~bits_below(bounds.low[axis] - target);
+      sources[axis] &= transpose(inside) * 0xFF;
       if (sources[axis] == 0) return;
       to[axis] = static_cast<std::int32_t>(target);
     }
@@ -155,8 +169,8 @@ struct RelationSource {
                                                       std::uint32_t count) const {
     if (side == Side::coarse) return (axis.first_coarse(from) & ~7) + std::int64_t{8} * choice;
     // A long stride leaves gaps, so then each voxel has its own choices.
-    if (count == 8 * leaves_spanned(axis.size) &&
-        count < leaves_spanned(7 * axis.stride + axis.size)) {
+    if (count == 8 * leaves_spanned(axis.span()) &&
+        count < leaves_spanned(7 * axis.stride + axis.span())) {
       return (axis.first_fine(from + choice % 8) & ~7) + std::int64_t{8} * (choice / 8);
     }
     return (axis.first_fine(from) & ~7) + std::int64_t{8} * choice;
@@ -186,13 +200,14 @@ struct RelationSource {
   TableView table;
   Relation relation;
   Side side;
+  Box bounds;
   std::int64_t reached[3];
 };
 
 LeafTable resample(Context& context, const LeafTable& table, const Relation& relation, Side side,
                    const Box& bounds) {
   Executor executor(context);
-  RelationSource source{table.view(), relation, side, {}};
+  RelationSource source{table.view(), relation, side, bounds, {}};
   std::int64_t items = table.leaves();
   for (int axis = 0; axis < 3; ++axis) {
     items *= source.reached[axis] = leaves_reached(relation.axes[axis], side);

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "voxnear/array.h"
+#include "voxnear/conv.h"
+#include "voxnear/downsample.h"
+#include "voxnear/export.h"
+
+namespace voxnear {
+
+/// `[output rows, width]`: the `max` or `mean` of the features at each row's active taps, or 0 if
+/// it has none. Types are as for `conv`. The plan's output must not repeat a voxel.
+VOXNEAR_API AnyArray pool(const AnyView& features, const ConvPlan& plan,
+                          Reduction reduce = Reduction::max, const Stream& stream = {});
+
+/// The gradient of `pool`'s features, from that of its `result`. Every input that equals a maximum
+/// gets that maximum's whole gradient.
+VOXNEAR_API AnyArray pool_gradient(const AnyView& gradient, const AnyView& features,
+                                   const AnyView& result, const ConvPlan& plan,
+                                   Reduction reduce = Reduction::max, const Stream& stream = {});
+
+}  // namespace voxnear

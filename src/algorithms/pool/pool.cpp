@@ -1,0 +1,75 @@
+#include "voxnear/pool.h"
+
+#include "algorithms/pool/ops.h"
+#include "core/checks.h"
+#include "core/phase.h"
+
+namespace voxnear::detail::pool {
+
+constinit decltype(pool_op) pool_op;
+constinit decltype(gradient_op) gradient_op;
+
+namespace {
+
+void check_pooling(const AnyView& features, const PlanMaps& plan, Reduction reduce) {
+  conv::check_features(features, "features", plan.forward.source_rows, "inputs", plan.device());
+  if (reduce != Reduction::max && reduce != Reduction::mean) {
+    throw ValueError("reduce must be 'max' or 'mean' for pooling");
+  }
+  if (plan.reverse.merged_rows > 0) {
+    throw ValueError(text("pooling needs a plan whose output repeats no voxel, but this one has ",
+                          plan.forward.target_rows, " rows for ", plan.reverse.merged_rows));
+  }
+}
+
+}  // namespace
+
+AnyArray forward(const AnyView& features, const PlanMaps& plan, Reduction reduce,
+                 const Stream& stream) {
+  const Phase phase("pool");
+  check_pooling(features, plan, reduce);
+  const conv::TapMap& map = plan.forward;
+  Context context(plan.device(), stream);
+  if (features.dtype() == DType::float64) context.require_float64("pooling in float64");
+  context.reads(map.data);
+  const std::int64_t width = features.shape()[1];
+  const AnyArray sources =
+      conv::as_sources(context, map, features, features.dtype(), width, reduce == Reduction::max);
+  const AnyArray out = context.allocate(features.dtype(), {map.target_rows, width});
+  pool_op(context, map.view(), reduce, sources, out);
+  return context.deliver(out, features.device());
+}
+
+AnyArray backward(const AnyView& gradient, const AnyView& features, const AnyView& result,
+                  const PlanMaps& plan, Reduction reduce, const Stream& stream) {
+  const Phase phase("pool_gradient");
+  check_pooling(features, plan, reduce);
+  for (const auto& [array, name] : {std::pair(&gradient, "gradient"), std::pair(&result, "result")}) {
+    conv::check_features(*array, name, plan.forward.target_rows, "outputs", plan.device());
+    check_dtype(*array, name, {features.dtype()});
+    check_shape(*array, name, {kAnyExtent, features.shape()[1]});
+  }
+  Context context(plan.device(), stream);
+  if (features.dtype() == DType::float64) context.require_float64("pooling in float64");
+  context.reads(plan.forward.data, plan.reverse.data);
+  const AnyArray out = context.allocate(features.dtype(), features.shape());
+  gradient_op(context, {plan.forward.view(), plan.reverse.view(), reduce, context.input(gradient),
+                        context.input(features), context.input(result), out});
+  return context.deliver(out, gradient.device());
+}
+
+}  // namespace voxnear::detail::pool
+
+namespace voxnear {
+
+AnyArray pool(const AnyView& features, const ConvPlan& plan, Reduction reduce,
+              const Stream& stream) {
+  return detail::pool::forward(features, plan.maps(), reduce, stream);
+}
+
+AnyArray pool_gradient(const AnyView& gradient, const AnyView& features, const AnyView& result,
+                       const ConvPlan& plan, Reduction reduce, const Stream& stream) {
+  return detail::pool::backward(gradient, features, result, plan.maps(), reduce, stream);
+}
+
+}  // namespace voxnear
