@@ -28,9 +28,9 @@ class VOXNEAR_API Sites {
   /// The grid's voxels, in the grid's order.
   explicit Sites(GridBatch grid);
 
-  /// `indices` is `[N, 1 + d]` int32: each row's member, from 0 up to `batch_size`, and then its
+  /// `indices` is `[N, 1 + d]` int32 or int64: each row's member, from 0 up to `batch_size`, and then its
   /// coordinates on the last d of the three axes. Rows may come in any order.
-  Sites(const AnyView& indices, std::int64_t batch_size, const Stream& stream = {});
+  Sites(const AnyView& indices, std::int64_t batch_size, std::optional<Device> device = {}, const Stream& stream = {});
 
   [[nodiscard]] const GridBatch& grid() const { return grid_; }
   [[nodiscard]] std::int64_t rows() const;
@@ -49,8 +49,8 @@ class VOXNEAR_API Sites {
   [[nodiscard]] const detail::RowOrder* order() const { return order_.get(); }
 
  private:
+  std::shared_ptr<detail::RowOrder> order_;
   GridBatch grid_;
-  std::shared_ptr<const detail::RowOrder> order_;
 };
 
 /// Which input row each tap of each output row reads. Immutable, and cheap to copy. One plan serves

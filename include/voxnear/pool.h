@@ -2,7 +2,7 @@
 
 #include "voxnear/array.h"
 #include "voxnear/conv.h"
-#include "voxnear/downsample.h"
+#include "voxnear/reduce.h"
 #include "voxnear/export.h"
 
 namespace voxnear {

@@ -2,6 +2,7 @@
 
 #include "binding.h"
 #include "interrupt.h"
+#include "per_axis.h"
 #include "voxnear/grid_batch.h"
 
 namespace nanobind::detail {
@@ -36,10 +37,6 @@ struct type_caster<voxnear::PerMember> {
 namespace voxnear::python {
 namespace {
 
-using Triple = std::array<std::int64_t, 3>;
-
-PerAxis per_axis(const Triple& values) { return {values[0], values[1], values[2]}; }
-
 RowOptions row_options(bool wide, bool check = true) {
   return {wide ? DType::int64 : DType::int32, check};
 }
@@ -64,10 +61,15 @@ GridBatch scale(const GridBatch& grid, const Triple& factor, const Stream& strea
   return (grid.*Scale)(per_axis(factor), stream);
 }
 
-template <auto Convolve>
+/// `conv_grid`, or with `Transposed` `conv_transpose_grid`.
+template <bool Transposed>
 GridBatch convolve(const GridBatch& grid, const Triple& size, const Triple& stride,
-                   const Stream& stream) {
-  return (grid.*Convolve)(per_axis(size), per_axis(stride), stream);
+                   const std::optional<Triple>& padding, const Triple& dilation,
+                   const std::optional<Triple>& shape, const Stream& stream) {
+  if (Transposed) {
+    return grid.conv_transpose_grid(per_axis(size), per_axis(stride), per_axis(padding), per_axis(dilation), per_axis(shape), stream);
+  }
+  return grid.conv_grid(per_axis(size), per_axis(stride), per_axis(padding), per_axis(dilation), per_axis(shape), stream);
 }
 
 template <auto Find>
@@ -151,8 +153,8 @@ void bind_members(nb::class_<GridBatch>& grid) {
 void bind_topology(nb::class_<GridBatch>& grid) {
   grid.def("refine", scale<&GridBatch::refine>, Interruptible())
       .def("coarsen", scale<&GridBatch::coarsen>, Interruptible())
-      .def("conv_grid", convolve<&GridBatch::conv_grid>, Interruptible())
-      .def("conv_transpose_grid", convolve<&GridBatch::conv_transpose_grid>, Interruptible())
+      .def("conv_grid", convolve<false>, Interruptible())
+      .def("conv_transpose_grid", convolve<true>, Interruptible())
       .def("dilate", &GridBatch::dilate, Interruptible())
       .def("erode", &GridBatch::erode, Interruptible())
       .def("prune", &GridBatch::prune, Interruptible())
@@ -191,12 +193,12 @@ void bind_arrays(nb::class_<GridBatch>& grid) {
       .def(
           "kernel_map",
           [](const GridBatch& self, const GridBatch& coarse, const Triple& size,
-             const Triple& stride, bool pairs, bool wide, const Stream& stream) {
+             const Triple& stride, const std::optional<Triple>& padding, const Triple& dilation, bool pairs, bool wide, const Stream& stream) {
             if (!pairs) {
-              return std::vector{self.kernel_map(coarse, per_axis(size), per_axis(stride),
+              return std::vector{self.kernel_map(coarse, per_axis(size), per_axis(stride), per_axis(padding), per_axis(dilation),
                                                  row_options(wide), stream)};
             }
-            const KernelPairs found = self.kernel_pairs(coarse, per_axis(size), per_axis(stride),
+            const KernelPairs found = self.kernel_pairs(coarse, per_axis(size), per_axis(stride), per_axis(padding), per_axis(dilation),
                                                         row_options(wide), stream);
             return std::vector<AnyArray>{found.pairs, found.tap_splits};
           },

@@ -6,6 +6,7 @@ import numpy as _numpy  # noqa: F401
 
 from voxnear import _released_names
 from voxnear._algorithms.cluster import dbscan
+from voxnear._algorithms.conv import ConvPlan, Sites, conv, pool
 from voxnear._algorithms.downsample import Downsampled, voxel_downsample
 from voxnear._algorithms.normals import Normals, normals
 from voxnear._algorithms.outliers import outliers
@@ -39,6 +40,10 @@ from voxnear._structures.search import (
 
 __all__ = [
     "Cloud",
+    "ConvPlan",
+    "Sites",
+    "conv",
+    "pool",
     "DeviceArray",
     "DeviceError",
     "Downsampled",

@@ -21,7 +21,7 @@ Relation convolution(const PerAxis& kernel_size, const PerAxis& stride,
 void check_taps(const Relation& relation);
 
 /// Throws unless every voxel of `grid` is from 0 up to the argument `shape`.
-void check_inside(const GridBatch& grid, const PerAxis& shape);
+VOXNEAR_API void check_inside(const GridBatch& grid, const PerAxis& shape);
 
 /// Throws unless the argument `name` is on the device of `grid`, and has as many members.
 void check_paired(const GridBatch& grid, const GridBatch& other, std::string_view name);

@@ -1,7 +1,7 @@
 """Batches of sparse voxel grids."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from voxnear import _core
 from voxnear._arrays.arguments import dtype_name, number
@@ -13,6 +13,7 @@ from voxnear._arrays.stored import check_version, restore_device
 from voxnear._structures.grid_arguments import (
     decode_names,
     encode_names,
+    extent,
     kernel,
     member_index,
     morphology,
@@ -20,6 +21,9 @@ from voxnear._structures.grid_arguments import (
     per_member,
     wide_rows,
 )
+
+if TYPE_CHECKING:
+    from voxnear._algorithms.conv import ConvPlan
 
 # One integer, or one for each axis.
 PerAxis = int | Sequence[int]
@@ -419,25 +423,70 @@ class GridBatch:
         return self._derive(stream, self._grid.subtract, _core_of(other, "other"))
 
     def conv_grid(
-        self, kernel_size: PerAxis, stride: PerAxis = 1, *, stream: Any = None
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis | None = None,
+        dilation: PerAxis = 1,
+        shape: PerAxis | None = None,
+        *,
+        stream: Any = None,
     ) -> "GridBatch":
         """Every coarse voxel that reaches an active voxel of this, the fine grid.
 
-        The relation is `fine = stride * coarse + tap - (kernel_size - 1) // 2`.
+        On each axis `fine = stride * coarse + dilation * tap - padding`. Padding defaults to
+        `dilation * ((kernel_size - 1) // 2)`. `shape` is this grid's extent from 0, and cuts the
+        result to that of a dense convolution.
         """
-        return self._derive(stream, self._grid.conv_grid, *kernel(kernel_size, stride))
+        sizes = kernel(kernel_size, stride, padding, dilation)
+        return self._derive(stream, self._grid.conv_grid, *sizes, extent(shape))
 
     def conv_transpose_grid(
-        self, kernel_size: PerAxis, stride: PerAxis = 1, *, stream: Any = None
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis | None = None,
+        dilation: PerAxis = 1,
+        shape: PerAxis | None = None,
+        *,
+        stream: Any = None,
     ) -> "GridBatch":
-        """Every fine voxel that this, the coarse grid, reaches by the relation of `conv_grid`."""
-        return self._derive(stream, self._grid.conv_transpose_grid, *kernel(kernel_size, stride))
+        """Every fine voxel that this, the coarse grid, reaches by the relation of `conv_grid`.
+
+        `shape` is the fine side's extent from 0, and so cuts the result.
+        """
+        sizes = kernel(kernel_size, stride, padding, dilation)
+        return self._derive(stream, self._grid.conv_transpose_grid, *sizes, extent(shape))
+
+    def conv_plan(
+        self,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: PerAxis | None = None,
+        dilation: PerAxis = 1,
+        shape: PerAxis | None = None,
+        output: "GridBatch | None" = None,
+        *,
+        stream: Any = None,
+    ) -> "ConvPlan":
+        """A plan for `voxnear.conv` and `voxnear.pool`, from this grid to `output`.
+
+        The sizes are those of `conv_grid`, which also gives the default output. `output=self` is a
+        submanifold convolution.
+        """
+        from voxnear._algorithms.conv import make_plan  # which imports this module
+
+        sizes = kernel(kernel_size, stride, padding, dilation)
+        return make_plan(self, sizes, extent(shape), output, stream)
 
     def kernel_map(
         self,
         coarse: "GridBatch",
         kernel_size: PerAxis,
         stride: PerAxis = 1,
+        padding: PerAxis | None = None,
+        dilation: PerAxis = 1,
+        shape: PerAxis | None = None,
         *,
         pairs: bool = False,
         index_dtype: Any = "int32",
@@ -445,9 +494,12 @@ class GridBatch:
     ) -> Array:
         """`[coarse voxels, taps]`: the row in this, the fine grid, that each tap reaches, or -1.
 
-        Taps run with z fastest. With `pairs` the same map comes as `KernelPairs`.
+        The sizes are those of `conv_grid`; `shape` is only checked, since `coarse` is given. Taps
+        run with z fastest. With `pairs` the same map comes as `KernelPairs`.
         """
-        relation = _core_of(coarse, "coarse"), *kernel(kernel_size, stride)
+        relation = _core_of(coarse, "coarse"), *kernel(kernel_size, stride, padding, dilation)
+        if shape is not None:
+            _core.check_inside(self._grid, per_axis(shape, "shape"))
         with self._call(stream) as call:
             arrays = self._grid.kernel_map(
                 *relation, bool(pairs), wide_rows(index_dtype), call.stream

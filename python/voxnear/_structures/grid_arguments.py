@@ -78,5 +78,20 @@ def morphology(steps: int, connectivity: int) -> tuple[int, int]:
     return integer(steps, "steps"), integer(connectivity, "connectivity", bits=32)
 
 
-def kernel(kernel_size: Any, stride: Any) -> tuple[list[int], list[int]]:
-    return per_axis(kernel_size, "kernel_size"), per_axis(stride, "stride")
+Triple = list[int]
+
+
+def kernel(
+    kernel_size: Any, stride: Any, padding: Any, dilation: Any
+) -> tuple[Triple, Triple, Triple | None, Triple]:
+    """A convolution's four sizes."""
+    return (
+        per_axis(kernel_size, "kernel_size"),
+        per_axis(stride, "stride"),
+        None if padding is None else per_axis(padding, "padding"),
+        per_axis(dilation, "dilation"),
+    )
+
+
+def extent(shape: Any) -> Triple | None:
+    return None if shape is None else per_axis(shape, "shape")

@@ -55,7 +55,7 @@ struct OrderView {
 };
 
 /// The grid of `[N, 1 + d]` indices, and their order. Throws if a member is out of range.
-VOXNEAR_API extern Op<LeafTable(Context&, const Array<std::int32_t>& indices, std::int64_t members,
+VOXNEAR_API extern Op<LeafTable(Context&, const AnyView& indices, std::int64_t members,
                                 RowOrder& order)>
     sites_op;
 

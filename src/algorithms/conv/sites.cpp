@@ -17,10 +17,9 @@ constinit decltype(list_indices_op) detail::conv::list_indices_op;
 
 namespace {
 
-Sites read_sites(const AnyView& indices, std::int64_t batch_size, const Stream& stream,
-                 RowOrder& order) {
+GridBatch read_sites(const AnyView& indices, std::int64_t batch_size, Device device, const Stream& stream, RowOrder& order) {
   const Phase phase("Sites");
-  check_dtype(indices, "indices", {DType::int32});
+  check_dtype(indices, "indices", {DType::int32, DType::int64});
   const Shape& shape = indices.shape();
   if (shape.rank() != 2 || shape[1] < 2 || shape[1] > 4) {
     throw ValueError(text("indices must have shape [N, 2], [N, 3] or [N, 4], but has ", shape));
@@ -31,23 +30,19 @@ Sites read_sites(const AnyView& indices, std::int64_t batch_size, const Stream& 
   if (batch_size < 1 || batch_size > kMostMembers) {
     throw ValueError(text("batch_size must be from 1 to ", kMostMembers, ", but is ", batch_size));
   }
-  Context context(indices.device(), stream);
-  LeafTable table = sites_op(context, context.input(indices).as<std::int32_t>(), batch_size, order);
+  Context context(device, stream);
+  LeafTable table = sites_op(context, context.input(indices), batch_size, order);
   context.writes(order.rows, order.voxels, order.starts);
-  return Sites(GridBatch(std::move(table), Members(batch_size, 1.0, 0.0)));
+  return {std::move(table), Members(batch_size, 1.0, 0.0)};
 }
 
 }  // namespace
 
 Sites::Sites(GridBatch grid) : grid_(std::move(grid)) {}
 
-Sites::Sites(const AnyView& indices, std::int64_t batch_size, const Stream& stream)
-    : Sites([&] {
-        auto order = std::make_shared<RowOrder>();
-        Sites sites = read_sites(indices, batch_size, stream, *order);
-        sites.order_ = std::move(order);
-        return sites;
-      }()) {}
+Sites::Sites(const AnyView& indices, std::int64_t batch_size, std::optional<Device> device, const Stream& stream)
+    : order_(std::make_shared<RowOrder>()),
+      grid_(read_sites(indices, batch_size, device.value_or(indices.device()), stream, *order_)) {}
 
 std::int64_t Sites::rows() const { return order_ ? order_->rows.size() : grid_.num_voxels(); }
 

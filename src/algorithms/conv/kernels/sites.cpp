@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "algorithms/conv/plan_ops.h"
+#include "core/checks.h"
 #include "grid/builder/kernels/builder.h"
 #include "grid/builder/kernels/positions.h"
 
@@ -10,10 +11,17 @@ namespace voxnear::detail::conv {
 namespace {
 
 struct IndexRows {
+  [[nodiscard]] VOXNEAR_DEVICE std::int64_t at(std::int64_t row, int column) const {
+    const std::int64_t i = row * columns + column;
+    return wide ? static_cast<const std::int64_t*>(data)[i] : static_cast<const std::int32_t*>(data)[i];
+  }
+
   /// A row's voxel and member. The axes that the rows lack come first, and are 0.
   VOXNEAR_DEVICE Leaf operator[](std::int64_t row) const {
-    const std::int32_t* end = data + (row + 1) * columns;
-    return {columns > 3 ? end[-3] : 0, columns > 2 ? end[-2] : 0, end[-1], end[-columns]};
+    const auto from_end = [&](int back) {
+      return back < columns ? static_cast<std::int32_t>(at(row, columns - back)) : 0;
+    };
+    return {from_end(3), from_end(2), from_end(1), static_cast<std::int32_t>(at(row, 0))};
   }
 
   /// As a source for the builder.
@@ -29,7 +37,8 @@ struct IndexRows {
     return grid.lookup(member, x, y, z);
   }
 
-  const std::int32_t* data;
+  const void* data;
+  bool wide;
   int columns;
 };
 
@@ -37,13 +46,18 @@ Box checked_bounds(Executor& executor, IndexRows indices, std::int64_t rows, std
   const RowBounds bounds =
       sum_chunks<RowBounds>(executor, "bound indices", rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
         const auto [x, y, z, member] = indices[row];
-        return RowBounds{{{x, y, z}, {x, y, z}}, member >= 0 && member < members ? INT64_MAX : row};
+        bool valid = member >= 0 && member < members;
+        for (int column = 0; column < indices.columns; ++column) valid &= fits_int32(indices.at(row, column));
+        return RowBounds{{{x, y, z}, {x, y, z}}, valid ? INT64_MAX : row};
       }).read_total(executor.context());
   if (bounds.first_refused == INT64_MAX) return bounds.box;
-  throw ValueError(
-      text("indices[", bounds.first_refused, ", 0] is ",
-           executor.context().read(indices.data + bounds.first_refused * indices.columns),
-           ", but the first column must be a member from 0 up to batch_size, ", members));
+  std::string shown;
+  visit_dtype<std::int32_t, std::int64_t>(indices.wide ? DType::int64 : DType::int32, [&]<class T>(T) {
+    const T* row = static_cast<const T*>(indices.data) + bounds.first_refused * indices.columns;
+    for (const T value : executor.context().download(row, indices.columns)) shown += text(shown.empty() ? "" : ", ", value);
+  });
+  throw ValueError(text("indices[", bounds.first_refused, "] is (", shown, "), but must be a member from 0 up to batch_size, ",
+                        members, ", and then coordinates that fit in int32"));
 }
 
 RowOrder order_distinct(Executor& executor, IndexRows indices, std::int64_t count, GridView grid) {
@@ -84,10 +98,10 @@ RowOrder order_copies(Executor& executor, IndexRows indices, std::int64_t count,
   return order;
 }
 
-LeafTable make_sites(Context& context, const Array<std::int32_t>& array, std::int64_t members,
+LeafTable make_sites(Context& context, const AnyView& array, std::int64_t members,
                      RowOrder& order) {
   Executor executor(context);
-  const IndexRows indices{array.data(), static_cast<int>(array.shape()[1])};
+  const IndexRows indices{array.data(), array.dtype() == DType::int64, static_cast<int>(array.shape()[1])};
   const std::int64_t rows = array.rows();
   const Box bounds = checked_bounds(executor, indices, rows, members);
   LeafTable table = build(executor, "from indices", {members, bounds, rows, rows}, indices);
