@@ -28,9 +28,10 @@ class VOXNEAR_API Sites {
   /// The grid's voxels, in the grid's order.
   explicit Sites(GridBatch grid);
 
-  /// `indices` is `[N, 1 + d]` int32 or int64: each row's member, from 0 up to `batch_size`, and then its
-  /// coordinates on the last d of the three axes. Rows may come in any order.
-  Sites(const AnyView& indices, std::int64_t batch_size, std::optional<Device> device = {}, const Stream& stream = {});
+  /// `indices` is `[N, 1 + d]` int32 or int64: each row's member, from 0 up to `batch_size`, and
+  /// then its coordinates on the last d of the three axes. Rows may come in any order.
+  Sites(const AnyView& indices, std::int64_t batch_size, std::optional<Device> device = {},
+        const Stream& stream = {});
 
   [[nodiscard]] const GridBatch& grid() const { return grid_; }
   [[nodiscard]] std::int64_t rows() const;

@@ -2,8 +2,8 @@
 
 #include "voxnear/array.h"
 #include "voxnear/conv.h"
-#include "voxnear/reduce.h"
 #include "voxnear/export.h"
+#include "voxnear/reduce.h"
 
 namespace voxnear {
 

@@ -18,6 +18,7 @@
 #include "voxnear/periodic.h"
 #include "voxnear/reduce.h"
 #include "voxnear/pool.h"
+#include "voxnear/reduce.h"
 #include "voxnear/stream.h"
 #include "voxnear/strided.h"
 #include "voxnear/view.h"

@@ -20,7 +20,7 @@ using Numbers = std::array<std::int64_t, 7>;
 
 Numbers numbers_of(const PlanMaps& maps) {
   const auto& [forward, reverse] = maps;
-  return {forward.source_rows, forward.target_rows, forward.taps,     forward.merged_rows,
+  return {forward.source_rows, forward.target_rows, forward.taps,    forward.merged_rows,
           reverse.merged_rows, forward.mirrored,    reverse.mirrored};
 }
 
@@ -89,12 +89,14 @@ void bind_arithmetic(nb::module_& module) {
   module.def(
       "conv",
       [](const AnyView& features, const AnyView& weight, const PlanMaps& plan,
-         const std::optional<AnyView>& bias, const Stream& stream, bool out_first, bool allow_tf32) {
+         const std::optional<AnyView>& bias, const Stream& stream, bool out_first,
+         bool allow_tf32) {
         return detail::conv::forward(features, with_flat_taps(weight, out_first), plan, bias,
                                      options_of(out_first, allow_tf32), stream);
       },
       nb::arg("features"), nb::arg("weight"), nb::arg("plan"), nb::arg("bias").none(),
-      nb::arg("stream"), nb::kw_only(), nb::arg("out_first"), nb::arg("allow_tf32"), Interruptible());
+      nb::arg("stream"), nb::kw_only(), nb::arg("out_first"), nb::arg("allow_tf32"),
+      Interruptible());
   module.def(
       "conv_input_gradient",
       [](const AnyView& gradient, const AnyView& weight, const PlanMaps& plan, const Stream& stream,
@@ -106,8 +108,8 @@ void bind_arithmetic(nb::module_& module) {
       nb::arg("out_first"), nb::arg("allow_tf32"), Interruptible());
   module.def(
       "conv_weight_gradient",
-      [](const AnyView& gradient, const AnyView& features, const AnyView& like, const PlanMaps& plan,
-         const Stream& stream, bool out_first, bool allow_tf32) {
+      [](const AnyView& gradient, const AnyView& features, const AnyView& like,
+         const PlanMaps& plan, const Stream& stream, bool out_first, bool allow_tf32) {
         return detail::conv::weight_gradient(gradient, features, plan, like.dtype(),
                                              options_of(out_first, allow_tf32), stream)
             .reshape(like.shape());
@@ -116,7 +118,8 @@ void bind_arithmetic(nb::module_& module) {
       nb::kw_only(), nb::arg("out_first"), nb::arg("allow_tf32"), Interruptible());
   module.def(
       "pool",
-      [](const AnyView& features, const PlanMaps& plan, const std::string& reduce, const Stream& stream) {
+      [](const AnyView& features, const PlanMaps& plan, const std::string& reduce,
+         const Stream& stream) {
         return detail::pool::forward(features, plan, parse_reduction(reduce), stream);
       },
       Interruptible());
@@ -124,7 +127,8 @@ void bind_arithmetic(nb::module_& module) {
       "pool_gradient",
       [](const AnyView& gradient, const AnyView& features, const AnyView& result,
          const PlanMaps& plan, const std::string& reduce, const Stream& stream) {
-        return detail::pool::backward(gradient, features, result, plan, parse_reduction(reduce), stream);
+        return detail::pool::backward(gradient, features, result, plan, parse_reduction(reduce),
+                                      stream);
       },
       Interruptible());
 }

@@ -67,9 +67,11 @@ GridBatch convolve(const GridBatch& grid, const Triple& size, const Triple& stri
                    const std::optional<Triple>& padding, const Triple& dilation,
                    const std::optional<Triple>& shape, const Stream& stream) {
   if (Transposed) {
-    return grid.conv_transpose_grid(per_axis(size), per_axis(stride), per_axis(padding), per_axis(dilation), per_axis(shape), stream);
+    return grid.conv_transpose_grid(per_axis(size), per_axis(stride), per_axis(padding),
+                                    per_axis(dilation), per_axis(shape), stream);
   }
-  return grid.conv_grid(per_axis(size), per_axis(stride), per_axis(padding), per_axis(dilation), per_axis(shape), stream);
+  return grid.conv_grid(per_axis(size), per_axis(stride), per_axis(padding), per_axis(dilation),
+                        per_axis(shape), stream);
 }
 
 template <auto Find>
@@ -193,13 +195,16 @@ void bind_arrays(nb::class_<GridBatch>& grid) {
       .def(
           "kernel_map",
           [](const GridBatch& self, const GridBatch& coarse, const Triple& size,
-             const Triple& stride, const std::optional<Triple>& padding, const Triple& dilation, bool pairs, bool wide, const Stream& stream) {
+             const Triple& stride, const std::optional<Triple>& padding, const Triple& dilation,
+             bool pairs, bool wide, const Stream& stream) {
             if (!pairs) {
-              return std::vector{self.kernel_map(coarse, per_axis(size), per_axis(stride), per_axis(padding), per_axis(dilation),
+              return std::vector{self.kernel_map(coarse, per_axis(size), per_axis(stride),
+                                                 per_axis(padding), per_axis(dilation),
                                                  row_options(wide), stream)};
             }
-            const KernelPairs found = self.kernel_pairs(coarse, per_axis(size), per_axis(stride), per_axis(padding), per_axis(dilation),
-                                                        row_options(wide), stream);
+            const KernelPairs found =
+                self.kernel_pairs(coarse, per_axis(size), per_axis(stride), per_axis(padding),
+                                  per_axis(dilation), row_options(wide), stream);
             return std::vector<AnyArray>{found.pairs, found.tap_splits};
           },
           Interruptible());

@@ -47,7 +47,8 @@ void check_inside(const GridBatch& grid, const PerAxis& shape) {
   for (int axis = 0; axis < 3 && !box.empty(); ++axis) {
     if (box.low[axis] >= 0 && box.high[axis] < shape.values[axis]) continue;
     throw ValueError(text("coordinates must lie inside the shape, but on an axis of extent ",
-                          shape.values[axis], " they run from ", box.low[axis], " to ", box.high[axis]));
+                          shape.values[axis], " they run from ", box.low[axis], " to ",
+                          box.high[axis]));
   }
 }
 

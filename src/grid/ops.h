@@ -59,7 +59,8 @@ struct AxisRelation {
   [[nodiscard]] VOXNEAR_HOST_DEVICE std::int64_t last_fine(std::int64_t coarse) const {
     return first_fine(coarse) + span() - 1;
   }
-  /// The coarse voxels whose span holds `fine` run from this up to `last_coarse`. There may be none.
+  /// The coarse voxels whose span holds `fine` run from this up to `last_coarse`. There may be
+  /// none.
   [[nodiscard]] VOXNEAR_HOST_DEVICE std::int64_t first_coarse(std::int64_t fine) const {
     return last_coarse(fine - span()) + 1;
   }

@@ -219,7 +219,9 @@ def conv(
         arrays = call.array(features, "features"), call.array(weight, "weight")
         terms = call.optional(bias, "bias")
         return call.result(
-            _core.conv(*arrays, maps, terms, call.stream, out_first=False, allow_tf32=bool(allow_tf32))
+            _core.conv(
+                *arrays, maps, terms, call.stream, out_first=False, allow_tf32=bool(allow_tf32)
+            )
         )
 
 

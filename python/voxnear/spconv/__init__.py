@@ -30,5 +30,7 @@ def install() -> None:
             sys.modules[name.removeprefix("voxnear.")] = module
     # Users of spconv's CPU voxel generator wrap their arrays with this module of its companion.
     cumm = types.ModuleType("cumm")
-    sys.modules["cumm.tensorview"] = vars(cumm)["tensorview"] = sys.modules[f"{__name__}.tensorview"]
+    sys.modules["cumm.tensorview"] = vars(cumm)["tensorview"] = sys.modules[
+        f"{__name__}.tensorview"
+    ]
     sys.modules["cumm"] = cumm

@@ -33,7 +33,9 @@ class Voxelizer:
         size, bounds = np.asarray(vsize_xyz, np.float32), np.asarray(coors_range_xyz, np.float32)
         if size.shape != (3,) or not (size > 0).all():
             raise ValueError(f"vsize_xyz must be three positive numbers, but is {vsize_xyz}")
-        cells = np.floor((bounds[3:] - bounds[:3]) / size + 0.5) if bounds.shape == (6,) else size * 0
+        cells = (
+            np.floor((bounds[3:] - bounds[:3]) / size + 0.5) if bounds.shape == (6,) else size * 0
+        )
         if not ((cells >= 1) & (cells < 2**31)).all():
             raise ValueError(
                 "coors_range_xyz must be three lower bounds and three upper ones, from 1 to 2^31 "
@@ -45,7 +47,9 @@ class Voxelizer:
         self.grid_size = [int(count) for count in cells[::-1]]
         self.num_point_features = integer(num_point_features, "num_point_features")
         self.max_num_voxels = integer(max_num_voxels, "max_num_voxels")
-        self.max_num_points_per_voxel = integer(max_num_points_per_voxel, "max_num_points_per_voxel")
+        self.max_num_points_per_voxel = integer(
+            max_num_points_per_voxel, "max_num_points_per_voxel"
+        )
 
     def _generate(self, points: Array, empty_mean: bool) -> list[Array]:
         """The voxels' points, indices and counts, and each point's voxel."""

@@ -9,7 +9,6 @@ from voxnear.spconv._voxels import Voxelizer
 from voxnear.spconv.tensorview import Tensor
 
 
-
 class Point2VoxelCPU3d(Voxelizer):
     """Puts points into the voxels of a bounded range. The arguments are those of `PointToVoxel`."""
 

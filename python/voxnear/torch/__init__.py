@@ -20,11 +20,11 @@ from voxnear._arrays.arguments import choice, number
 from voxnear._structures.search import HybridResult, KnnResult, RadiusResult
 from voxnear.torch import _operators
 from voxnear.torch._clouds import as_points, as_queries, check_tensor
-from voxnear.torch._reduce import reduce_rows
 from voxnear.torch._conv import conv, pool
+from voxnear.torch._reduce import reduce_rows
 from voxnear.torch._registration import size
 
-__all__ = ["conv", "pool", "hybrid", "knn", "knn_graph", "radius", "radius_graph", "reduce_rows"]
+__all__ = ["conv", "hybrid", "knn", "knn_graph", "pool", "radius", "radius_graph", "reduce_rows"]
 
 _Integers = Tensor | Sequence[int]
 

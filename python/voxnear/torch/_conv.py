@@ -189,10 +189,14 @@ weight_gradient = register(
 )
 
 
-def _pool(features: Tensor, forward: Tensor, reverse: Tensor, numbers: list[int], reduce: str) -> Any:
+def _pool(
+    features: Tensor, forward: Tensor, reverse: Tensor, numbers: list[int], reduce: str
+) -> Any:
     with _call_on(features, "features", forward) as call:
         maps = _maps(call, forward, reverse, numbers)
-        return call.result(_core.pool(call.operand(features, "features"), maps, reduce, call.stream))
+        return call.result(
+            _core.pool(call.operand(features, "features"), maps, reduce, call.stream)
+        )
 
 
 def _pool_gradient(

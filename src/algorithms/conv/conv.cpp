@@ -47,10 +47,11 @@ WeightView view_of(const AnyView& weight, WeightLayout layout, const TapMap& map
   const Shape& shape = weight.shape();
   const auto extent = [&](int axis) { return static_cast<int>(shape[axis]); };
   void* data = const_cast<void*>(weight.data());
-  WeightView view =
-      layout == WeightLayout::taps_in_out
-          ? WeightView{data, weight.dtype(), extent(0), extent(1), extent(2), 0, shape.row_size(), shape[2], 1}
-          : WeightView{data, weight.dtype(), extent(1), extent(2), extent(0), 0, shape[2], 1, shape.row_size()};
+  WeightView view = layout == WeightLayout::taps_in_out
+                        ? WeightView{data, weight.dtype(),   extent(0), extent(1), extent(2),
+                                     0,    shape.row_size(), shape[2],  1}
+                        : WeightView{data, weight.dtype(), extent(1), extent(2),       extent(0),
+                                     0,    shape[2],       1,         shape.row_size()};
   if (map.mirrored) {
     view.first = (view.taps - 1) * view.tap_step;
     view.tap_step = -view.tap_step;
@@ -64,8 +65,9 @@ void check_weight(const AnyView& weight, WeightLayout layout, const TapMap& map,
   const bool taps_first = layout == WeightLayout::taps_in_out;
   const Shape& shape = weight.shape();
   const auto refuse = [&](const auto&... but) {
-    throw ValueError(text("weight must have shape ", taps_first ? "[taps, in, out]" : "[out, taps, in]",
-                          but..., ", but has ", shape));
+    throw ValueError(text("weight must have shape ",
+                          taps_first ? "[taps, in, out]" : "[out, taps, in]", but..., ", but has ",
+                          shape));
   };
   if (shape.rank() != 3) refuse();
   const std::int64_t ins = shape[taps_first ? 1 : 2];
@@ -127,7 +129,8 @@ AnyArray apply(const TapMap& map, const AnyView& rows, const AnyView& weight,
     std::swap(view.ins, view.outs);
     std::swap(view.in_step, view.out_step);
   }
-  const AnyArray targets = context.allocate(method.dtype, {map.target_rows, method.padded(view.outs)});
+  const AnyArray targets =
+      context.allocate(method.dtype, {map.target_rows, method.padded(view.outs)});
   if (map.target_rows > 0) {
     const AnyArray sources = as_sources(context, map, rows, method.dtype, method.padded(view.ins));
     ops_of(method.engine).multiply(context, {map.view(), sources, view, terms, targets});
@@ -146,8 +149,9 @@ void check_features(const AnyView& features, const char* name, std::int64_t rows
                     Device device) {
   check_dtype(features, name, {DType::float16, DType::bfloat16, DType::float32, DType::float64});
   if (features.shape().rank() != 2 || features.rows() != rows) {
-    throw ValueError(text(name, " must have shape [", rows, ", width], a row for each of the plan's ",
-                          side, ", but has ", features.shape()));
+    throw ValueError(text(name, " must have shape [", rows,
+                          ", width], a row for each of the plan's ", side, ", but has ",
+                          features.shape()));
   }
   check_width(features.shape()[1], name);
   check_device(features, name, device);

@@ -27,7 +27,8 @@ std::int64_t merged_rows(const Sites& sites) {
 void check_rows(const Sites& sites, const char* name) {
   const std::int64_t rows = sites.rows() + merged_rows(sites);
   if (rows <= INT32_MAX) return;
-  throw ValueError(text("a plan's ", name, " must have at most ", INT32_MAX, " rows, but has ", rows));
+  throw ValueError(
+      text("a plan's ", name, " must have at most ", INT32_MAX, " rows, but has ", rows));
 }
 
 TapMap tile(Context& context, const Array<std::int32_t>& kernel_map, const Sites& targets,
@@ -68,7 +69,8 @@ PlanMaps make_maps(const Sites& input, const Sites& output, const Relation& rela
     maps.reverse = maps.forward;
     maps.reverse.mirrored = true;
   } else {
-    maps.reverse = tile(context, reverse_map_op(context, forward, fine.voxels()), input, output, -1);
+    maps.reverse =
+        tile(context, reverse_map_op(context, forward, fine.voxels()), input, output, -1);
   }
   return maps;
 }
@@ -106,6 +108,8 @@ ConvPlan::ConvPlan(Sites input, Sites output, const PlanMaps& maps)
 
 std::int64_t ConvPlan::taps() const { return maps_->forward.taps; }
 
-ConvPlan ConvPlan::transposed() const { return {output_, input_, {maps_->reverse, maps_->forward}}; }
+ConvPlan ConvPlan::transposed() const {
+  return {output_, input_, {maps_->reverse, maps_->forward}};
+}
 
 }  // namespace voxnear

@@ -17,7 +17,8 @@ constinit decltype(list_indices_op) detail::conv::list_indices_op;
 
 namespace {
 
-GridBatch read_sites(const AnyView& indices, std::int64_t batch_size, Device device, const Stream& stream, RowOrder& order) {
+GridBatch read_sites(const AnyView& indices, std::int64_t batch_size, Device device,
+                     const Stream& stream, RowOrder& order) {
   const Phase phase("Sites");
   check_dtype(indices, "indices", {DType::int32, DType::int64});
   const Shape& shape = indices.shape();
@@ -40,7 +41,8 @@ GridBatch read_sites(const AnyView& indices, std::int64_t batch_size, Device dev
 
 Sites::Sites(GridBatch grid) : grid_(std::move(grid)) {}
 
-Sites::Sites(const AnyView& indices, std::int64_t batch_size, std::optional<Device> device, const Stream& stream)
+Sites::Sites(const AnyView& indices, std::int64_t batch_size, std::optional<Device> device,
+             const Stream& stream)
     : order_(std::make_shared<RowOrder>()),
       grid_(read_sites(indices, batch_size, device.value_or(indices.device()), stream, *order_)) {}
 

@@ -44,7 +44,8 @@ AnyArray backward(const AnyView& gradient, const AnyView& features, const AnyVie
                   const PlanMaps& plan, Reduction reduce, const Stream& stream) {
   const Phase phase("pool_gradient");
   check_pooling(features, plan, reduce);
-  for (const auto& [array, name] : {std::pair(&gradient, "gradient"), std::pair(&result, "result")}) {
+  for (const auto& [array, name] :
+       {std::pair(&gradient, "gradient"), std::pair(&result, "result")}) {
     conv::check_features(*array, name, plan.forward.target_rows, "outputs", plan.device());
     check_dtype(*array, name, {features.dtype()});
     check_shape(*array, name, {kAnyExtent, features.shape()[1]});

@@ -17,11 +17,13 @@ VoxelBins bin_points(const AnyView& points, const BinOptions& options, const Str
   }
   const auto [x, y, z] = options.cells;
   if (x < 1 || y < 1 || z < 1 || std::int64_t{x} * y > INT64_MAX / z) {
-    throw ValueError(text("the range must hold from 1 to 2^63 voxels, but holds ", x, " by ", y, " by ", z));
+    throw ValueError(
+        text("the range must hold from 1 to 2^63 voxels, but holds ", x, " by ", y, " by ", z));
   }
   if (options.most_voxels < 1 || options.most_points < 1) {
-    throw ValueError(text("max_num_voxels and max_num_points_per_voxel must be at least 1, but are ",
-                          options.most_voxels, " and ", options.most_points));
+    throw ValueError(
+        text("max_num_voxels and max_num_points_per_voxel must be at least 1, but are ",
+             options.most_voxels, " and ", options.most_points));
   }
   Context context(points.device(), stream);
   return bin_op(context, context.input(points).as<float>(), options);

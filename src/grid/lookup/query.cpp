@@ -152,8 +152,8 @@ KernelPairs GridBatch::kernel_pairs(const GridBatch& coarse, const PerAxis& kern
                                     const Stream& stream) const {
   const Phase phase("GridBatch::kernel_pairs");
   check_index_dtype(options.index_dtype, coarse);
-  return map_taps(kernel_pairs_op, *this, coarse, convolution(kernel_size, stride, padding, dilation),
-                  options.index_dtype, stream);
+  return map_taps(kernel_pairs_op, *this, coarse,
+                  convolution(kernel_size, stride, padding, dilation), options.index_dtype, stream);
 }
 
 }  // namespace voxnear

@@ -166,7 +166,8 @@ GridBatch convolved(const GridBatch& grid, const Relation& relation, Side side,
     const AxisRelation& r = relation.axes[axis];
     if (shape) {
       const std::int64_t extent = shape->values[axis];
-      limits[axis] = {0, side == Side::fine ? extent - 1 : r.last_coarse(extent + r.pad - r.span())};
+      limits[axis] = {0,
+                      side == Side::fine ? extent - 1 : r.last_coarse(extent + r.pad - r.span())};
     }
     const std::int64_t middle = r.dilation * ((r.size - 1) / 2) - r.pad;
     for (Transform& transform : transforms) {

@@ -29,7 +29,8 @@ class Conv : public ConvTest {
   /// Each engine of the device, in each of its types.
   static std::vector<Arithmetic> arithmetics() {
     using enum DType;
-    std::vector<Arithmetic> all{{float32, Engine::plain}, {float16, Engine::plain}, {float64, Engine::plain}};
+    std::vector<Arithmetic> all{
+        {float32, Engine::plain}, {float16, Engine::plain}, {float64, Engine::plain}};
     if (device().kind != DeviceKind::cuda) return all;
     for (const DType dtype : {float16, bfloat16, float32}) all.push_back({dtype, Engine::mma});
     for (const DType dtype : {float16, bfloat16}) all.push_back({dtype, Engine::wgmma});
@@ -41,7 +42,8 @@ class Conv : public ConvTest {
     return {.allow_tf32 = arithmetic.engine != Engine::plain};
   }
 
-  static void expect_equal(const std::vector<double>& found, const std::vector<double>& expected, const char* what) {
+  static void expect_equal(const std::vector<double>& found, const std::vector<double>& expected,
+                           const char* what) {
     ASSERT_EQ(found.size(), expected.size()) << what;
     const auto at = std::ranges::mismatch(found, expected).in1 - found.begin();
     if (at == std::ssize(found)) return;
@@ -49,7 +51,8 @@ class Conv : public ConvTest {
   }
 
   /// Expects the exact result and gradients from every engine.
-  void expect_layer(const ConvPlan& plan, const std::vector<Pair>& pairs, std::int64_t ins, std::int64_t outs) {
+  void expect_layer(const ConvPlan& plan, const std::vector<Pair>& pairs, std::int64_t ins,
+                    std::int64_t outs) {
     const auto features = small_integers(plan.input_rows() * ins, 1);
     const auto weight = small_integers(plan.taps() * ins * outs, 2);
     const auto bias = small_integers(outs, 3);
@@ -58,27 +61,34 @@ class Conv : public ConvTest {
     const Stream junk = stream().with_resource(std::make_shared<WatchedResource>());
     for (const Arithmetic& arithmetic : arithmetics()) {
       const DType dtype = arithmetic.dtype;
-      SCOPED_TRACE(detail::text(ins, " to ", outs, " in ", dtype, " on engine ", static_cast<int>(arithmetic.engine)));
+      SCOPED_TRACE(detail::text(ins, " to ", outs, " in ", dtype, " on engine ",
+                                static_cast<int>(arithmetic.engine)));
       const ConvOptions options = use(arithmetic);
       const AnyArray x = upload(features, dtype, {plan.input_rows(), ins});
       const AnyArray w = upload(weight, dtype, {plan.taps(), ins, outs});
       const AnyArray dy = upload(gradient, dtype, {plan.output_rows(), outs});
-      expect_equal(download(conv(x, w, plan, upload(bias, dtype, outs), options, junk)), rounded(expected.output, dtype), "output");
-      expect_equal(download(conv_input_gradient(dy, w, plan, options, junk)), rounded(expected.input_gradient, dtype), "input gradient");
-      expect_equal(download(conv_weight_gradient(dy, x, plan, {}, options, junk)), rounded(expected.weight_gradient, dtype), "weight gradient");
+      expect_equal(download(conv(x, w, plan, upload(bias, dtype, outs), options, junk)),
+                   rounded(expected.output, dtype), "output");
+      expect_equal(download(conv_input_gradient(dy, w, plan, options, junk)),
+                   rounded(expected.input_gradient, dtype), "input gradient");
+      expect_equal(download(conv_weight_gradient(dy, x, plan, {}, options, junk)),
+                   rounded(expected.weight_gradient, dtype), "weight gradient");
     }
   }
 
-  void expect_submanifold(const std::vector<Site>& list, const Window& window, std::int64_t ins, std::int64_t outs) {
+  void expect_submanifold(const std::vector<Site>& list, const Window& window, std::int64_t ins,
+                          std::int64_t outs) {
     const Sites sites = make_sites(list);
     expect_layer(make_plan(sites, window, &sites), find_pairs(list, list, window, true), ins, outs);
   }
 
   /// Expects the sites that the window reaches, and the layers there and back.
-  void expect_strided(const std::vector<Site>& list, const Window& window, std::optional<Triple> shape = {}) {
+  void expect_strided(const std::vector<Site>& list, const Window& window,
+                      std::optional<Triple> shape = {}) {
     const ConvPlan plan = make_plan(make_sites(list), window, nullptr, shape);
     const std::vector<Site> outputs = list_sites(Sites(plan.output()));
-    ASSERT_THAT(std::set(outputs.begin(), outputs.end()), ::testing::ElementsAreArray(reached_sites(list, window, shape)));
+    ASSERT_THAT(std::set(outputs.begin(), outputs.end()),
+                ::testing::ElementsAreArray(reached_sites(list, window, shape)));
     const std::vector<Pair> pairs = find_pairs(list, outputs, window);
     expect_layer(plan, pairs, 5, 8);
     expect_layer(plan.transposed(), transposed(pairs), 8, 3);
@@ -89,8 +99,16 @@ ON_EVERY_DEVICE(Conv);
 
 TEST_P(Conv, TakesAnyWidths) {
   const auto sites = random_sites(static_cast<int>(sized(9, 5)), 0.3, -3);
-  for (const auto& [ins, outs] : std::vector<std::pair<int, int>>{
-           {1, 1}, {3, 6}, {6, 32}, {32, 32}, {64, 64}, {96, 96}, {100, 20}, {40, 100}, {128, 256}, {264, 136}}) {
+  for (const auto& [ins, outs] : std::vector<std::pair<int, int>>{{1, 1},
+                                                                  {3, 6},
+                                                                  {6, 32},
+                                                                  {32, 32},
+                                                                  {64, 64},
+                                                                  {96, 96},
+                                                                  {100, 20},
+                                                                  {40, 100},
+                                                                  {128, 256},
+                                                                  {264, 136}}) {
     expect_submanifold(sites, Window::centred(3), ins, outs);
   }
 }
@@ -116,20 +134,22 @@ TEST_P(Conv, TakesManyRows) {
 
 TEST_P(Conv, FollowsStridePaddingAndDilationOnEachAxis) {
   const auto sites = random_sites(static_cast<int>(sized(11, 7)), 0.1, -5);
-  for (const Window& window : std::vector<Window>{
-           {{2, 2, 2}, {2, 2, 2}},
-           {{3, 3, 3}, {2, 2, 2}, {1, 1, 1}},
-           {{3, 1, 2}, {2, 1, 3}, {0, 2, 1}, {2, 1, 5}},
-           {{1, 1, 1}, {2, 3, 1}},
-           {{2, 3, 1}, {1, 9, 1}, {30, 0, 0}, {40, 3, 1}}}) {
+  for (const Window& window : std::vector<Window>{{{2, 2, 2}, {2, 2, 2}},
+                                                  {{3, 3, 3}, {2, 2, 2}, {1, 1, 1}},
+                                                  {{3, 1, 2}, {2, 1, 3}, {0, 2, 1}, {2, 1, 5}},
+                                                  {{1, 1, 1}, {2, 3, 1}},
+                                                  {{2, 3, 1}, {1, 9, 1}, {30, 0, 0}, {40, 3, 1}}}) {
     expect_strided(sites, window);
   }
 }
 
 TEST_P(Conv, CutsItsOutputToTheShape) {
   const auto sites = random_sites(7, 0.3);
-  for (const Window& window : std::vector<Window>{
-           {{2, 2, 2}, {2, 2, 2}}, Window::centred(3), {{3, 3, 3}}, {{4, 3, 1}, {2, 2, 2}, {1, 2, 0}, {1, 2, 1}}, {{9, 1, 1}}}) {
+  for (const Window& window : std::vector<Window>{{{2, 2, 2}, {2, 2, 2}},
+                                                  Window::centred(3),
+                                                  {{3, 3, 3}},
+                                                  {{4, 3, 1}, {2, 2, 2}, {1, 2, 0}, {1, 2, 1}},
+                                                  {{9, 1, 1}}}) {
     expect_strided(sites, window, Triple{7, 7, 8});
   }
 }
@@ -141,7 +161,8 @@ TEST_P(Conv, KeepsItsSitesUnderAnEvenOrDilatedKernel) {
   const Window even{{2, 4, 1}, {1, 1, 1}, {0, 1, 0}};
   expect_layer(make_plan(sites, even, &sites), find_pairs(list, list, even), 4, 4);
   const Window cube = Window::centred(3);
-  expect_layer(make_plan(sites, cube, &sites).transposed(), transposed(find_pairs(list, list, cube)), 4, 4);
+  expect_layer(make_plan(sites, cube, &sites).transposed(),
+               transposed(find_pairs(list, list, cube)), 4, 4);
 }
 
 TEST_P(Conv, AddsTheCopiesOfASiteAndGivesEachARow) {
@@ -174,17 +195,20 @@ TEST_P(Conv, ReadsFloat32WeightsWithTheirOutputsFirst) {
   const auto weight = small_integers(27 * kIns * kOuts, 2);
   const auto gradient = small_integers(sites.rows() * kOuts, 3);
   const auto bias = small_integers(kOuts, 4);
-  const Layer expected = reference_layer(find_pairs(list, list, Window::centred(3)), features, weight, bias, gradient, kIns);
+  const Layer expected = reference_layer(find_pairs(list, list, Window::centred(3)), features,
+                                         weight, bias, gradient, kIns);
   const auto outputs_first = [](const std::vector<double>& values) {
     std::vector<double> moved(values.size());
-    for (std::size_t i = 0; i < values.size(); ++i) moved[i % kOuts * 27 * kIns + i / kOuts] = values[i];
+    for (std::size_t i = 0; i < values.size(); ++i)
+      moved[i % kOuts * 27 * kIns + i / kOuts] = values[i];
     return moved;
   };
   const ConvOptions options{.layout = WeightLayout::out_taps_in};
   const AnyArray x = upload(features, DType::bfloat16, {sites.rows(), kIns});
   const AnyArray dy = upload(gradient, DType::bfloat16, {sites.rows(), kOuts});
   const AnyArray w = upload(outputs_first(weight), DType::float32, {kOuts, 27, kIns});
-  EXPECT_EQ(download(conv(x, w, plan, upload(bias, DType::float32, kOuts), options, stream())), expected.output);
+  EXPECT_EQ(download(conv(x, w, plan, upload(bias, DType::float32, kOuts), options, stream())),
+            expected.output);
   EXPECT_EQ(download(conv_input_gradient(dy, w, plan, options, stream())), expected.input_gradient);
   const AnyArray dw = conv_weight_gradient(dy, x, plan, DType::float32, options, stream());
   EXPECT_EQ(dw.shape(), w.shape());
@@ -201,7 +225,8 @@ TEST_P(Conv, IsAccurateAndTheSameOnEveryRunWithAnyThreads) {
     const ConvOptions options = use(arithmetic);
     const auto features = rounded(uniform_reals(sites.rows() * kWidth, 1), dtype);
     const auto weight = rounded(uniform_reals(27 * kWidth * kWidth, 2), dtype);
-    const Layer expected = reference_layer(pairs, features, weight, std::vector<double>(kWidth), features, kWidth);
+    const Layer expected =
+        reference_layer(pairs, features, weight, std::vector<double>(kWidth), features, kWidth);
     const AnyArray x = upload(features, dtype, {sites.rows(), kWidth});
     const AnyArray w = upload(weight, dtype, {27, kWidth, kWidth});
     const auto run = [&](int threads) {
@@ -236,14 +261,16 @@ TEST_P(Conv, UsesTensorCoresForHalvesAndForFloat32OnlyWhenAsked) {
   const ConvPlan plan = make_plan(sites, Window::centred(1), &sites);
   const auto engine_of = [&](DType dtype, bool allow_tf32) {
     static_cast<void>(conv(upload(small_integers(sites.rows(), 1), dtype, {sites.rows(), 1}),
-                           upload({1}, dtype, {1, 1, 1}), plan, {}, {.allow_tf32 = allow_tf32}, stream()));
+                           upload({1}, dtype, {1, 1, 1}), plan, {}, {.allow_tf32 = allow_tf32},
+                           stream()));
     return engine_control().last_used;
   };
   EXPECT_EQ(engine_of(DType::float32, false), Engine::plain);
   EXPECT_EQ(engine_of(DType::float64, true), Engine::plain);
   EXPECT_EQ(engine_of(DType::float16, false) != Engine::plain, device().kind == DeviceKind::cuda);
   // The GPUs that have bfloat16 have TF32.
-  EXPECT_EQ(engine_of(DType::float32, true) == Engine::mma, engine_of(DType::bfloat16, false) != Engine::plain);
+  EXPECT_EQ(engine_of(DType::float32, true) == Engine::mma,
+            engine_of(DType::bfloat16, false) != Engine::plain);
   RecordProperty("float16_engine", static_cast<int>(engine_of(DType::float16, false)));
 }
 
@@ -256,8 +283,8 @@ TEST_P(Conv, KeepsANanToTheRowsAndTapsThatReadIt) {
   features[3] = NAN;
   features[40 * kWidth + 70] = INFINITY;
   const auto weight = small_integers(27 * kWidth * kWidth, 2);
-  const Layer expected = reference_layer(find_pairs(list, list, Window::centred(3)), features, weight,
-                                         std::vector<double>(kWidth), features, kWidth);
+  const Layer expected = reference_layer(find_pairs(list, list, Window::centred(3)), features,
+                                         weight, std::vector<double>(kWidth), features, kWidth);
   const auto finite_part = [](std::vector<double> values) {
     for (double& value : values) value = std::isfinite(value) ? value : 0.5;
     return values;
@@ -266,7 +293,8 @@ TEST_P(Conv, KeepsANanToTheRowsAndTapsThatReadIt) {
     const ConvOptions options = use(arithmetic);
     const AnyArray x = upload(features, arithmetic.dtype, {sites.rows(), kWidth});
     const AnyArray w = upload(weight, arithmetic.dtype, {27, kWidth, kWidth});
-    expect_equal(finite_part(download(conv(x, w, plan, {}, options, stream()))), finite_part(expected.output), "output");
+    expect_equal(finite_part(download(conv(x, w, plan, {}, options, stream()))),
+                 finite_part(expected.output), "output");
     expect_equal(finite_part(download(conv_weight_gradient(x, x, plan, {}, options, stream()))),
                  finite_part(expected.weight_gradient), "weight gradient");
   }
@@ -277,10 +305,13 @@ TEST_P(Conv, TakesRowsThatStartAnywhere) {
   const Sites sites = make_sites(list);
   const ConvPlan plan = make_plan(sites, Window::centred(3), &sites);
   const AnyArray w = upload(small_integers(27 * 64, 2), DType::float16, {27, 8, 8});
-  const AnyArray shifted = upload(small_integers(sites.rows() * 8 + 1, 1), DType::float16, sites.rows() * 8 + 1)
-                               .slice(1, sites.rows() * 8 + 1).reshape({sites.rows(), 8});
-  EXPECT_EQ(download(conv(shifted, w, plan, {}, {}, stream())),
-            download(conv(AnyArray::copy_of(shifted, device(), stream()), w, plan, {}, {}, stream())));
+  const AnyArray shifted =
+      upload(small_integers(sites.rows() * 8 + 1, 1), DType::float16, sites.rows() * 8 + 1)
+          .slice(1, sites.rows() * 8 + 1)
+          .reshape({sites.rows(), 8});
+  EXPECT_EQ(
+      download(conv(shifted, w, plan, {}, {}, stream())),
+      download(conv(AnyArray::copy_of(shifted, device(), stream()), w, plan, {}, {}, stream())));
 }
 
 TEST_P(Conv, MakesTwoLaunchesAndNoWaitAndStoresNoGatheredCopy) {
@@ -288,10 +319,13 @@ TEST_P(Conv, MakesTwoLaunchesAndNoWaitAndStoresNoGatheredCopy) {
   const Sites sites = make_sites(random_sites(16, 0.5));
   std::optional<ConvPlan> plan;
   EXPECT_EQ(count_work([&] { plan = make_plan(sites, Window::centred(3), &sites); }).waits, 0);
-  const AnyArray x = upload(small_integers(sites.rows() * kWidth, 1), DType::float32, {sites.rows(), kWidth});
-  const AnyArray w = upload(small_integers(27 * kWidth * kWidth, 2), DType::float32, {27, kWidth, kWidth});
+  const AnyArray x =
+      upload(small_integers(sites.rows() * kWidth, 1), DType::float32, {sites.rows(), kWidth});
+  const AnyArray w =
+      upload(small_integers(27 * kWidth * kWidth, 2), DType::float32, {27, kWidth, kWidth});
   const auto memory = std::make_shared<WatchedResource>();
-  const auto work = count_work([&] { static_cast<void>(conv(x, w, *plan, {}, {}, stream().with_resource(memory))); });
+  const auto work = count_work(
+      [&] { static_cast<void>(conv(x, w, *plan, {}, {}, stream().with_resource(memory))); });
   EXPECT_LE(memory->peak_bytes(), x.bytes() + w.bytes() + 1024);
   EXPECT_EQ(work.waits, 0);
   EXPECT_EQ(work.launches, 2);
@@ -327,14 +361,17 @@ TEST_P(Conv, SurvivesEveryAllocationFailure) {
   auto list = random_sites(4, 0.5);
   list.push_back(list[0]);
   const View indices(list[0].data(), {std::ssize(list), 4});
-  const AnyArray x = upload(small_integers(indices.rows() * 3, 1), DType::float16, {indices.rows(), 3});
+  const AnyArray x =
+      upload(small_integers(indices.rows() * 3, 1), DType::float16, {indices.rows(), 3});
   const AnyArray w = upload(small_integers(8 * 3 * 3, 2), DType::float16, {8, 3, 3});
   expect_survives_every_allocation_failure(stream(), [&](const Stream& failing) {
-    const ConvPlan plan = Sites(indices, 3, device(), failing).conv_plan(2, 2, {}, 1, {}, nullptr, failing);
+    const ConvPlan plan =
+        Sites(indices, 3, device(), failing).conv_plan(2, 2, {}, 1, {}, nullptr, failing);
     const AnyArray y = conv(x, w, plan, {}, {}, failing);
     static_cast<void>(conv_input_gradient(y, w, plan, {}, failing));
     static_cast<void>(conv_weight_gradient(y, x, plan, {}, {}, failing));
-    static_cast<void>(pool_gradient(y, x, pool(x, plan, Reduction::mean, failing), plan, Reduction::mean, failing));
+    static_cast<void>(pool_gradient(y, x, pool(x, plan, Reduction::mean, failing), plan,
+                                    Reduction::mean, failing));
   });
 }
 
@@ -351,12 +388,17 @@ TEST_P(Conv, NamesWhatIsWrong) {
   EXPECT_ERROR(conv(x, zeros({8, 4, 6}), plan), ValueError, "the plan's 27 taps");
   EXPECT_ERROR(conv(x, zeros({27, 4}), plan), ValueError, "[taps, in, out]");
   EXPECT_ERROR(conv(x, zeros({27, 4, 0}), plan), ValueError, "from 1 to");
-  EXPECT_ERROR(conv(x, zeros({27, 4, 6}, DType::float16), plan), TypeError, "weight must be float32");
+  EXPECT_ERROR(conv(x, zeros({27, 4, 6}, DType::float16), plan), TypeError,
+               "weight must be float32");
   EXPECT_ERROR(conv(x, w, plan, zeros(5)), ValueError, "bias");
   EXPECT_ERROR(conv_input_gradient(x, w, plan), ValueError, "out = 4, the width of gradient");
-  EXPECT_ERROR(conv_weight_gradient(x, x, plan, DType::float64), TypeError, "dtype must be float32");
+  EXPECT_ERROR(conv_weight_gradient(x, x, plan, DType::float64), TypeError,
+               "dtype must be float32");
   EXPECT_ERROR(make_sites({{0, 0, 0, 0}, {3, 1, 2, 4}}), ValueError, "indices[1] is (3, 1, 2, 4)");
-  EXPECT_ERROR(Sites(View<const std::int64_t>(std::array<std::int64_t, 2>{0, 1LL << 31}.data(), {1, 2}), 1, device()), ValueError, "fit in int32");
+  EXPECT_ERROR(
+      Sites(View<const std::int64_t>(std::array<std::int64_t, 2>{0, 1LL << 31}.data(), {1, 2}), 1,
+            device()),
+      ValueError, "fit in int32");
   EXPECT_ERROR(sites.conv_plan(3, 1, {}, 1, 5), ValueError, "extent 5 they run from 0 to 5");
   EXPECT_ERROR(sites.conv_plan(3, 1, -1), ValueError, "padding");
   EXPECT_ERROR(sites.conv_plan(3, 1, {}, 0), ValueError, "dilation");

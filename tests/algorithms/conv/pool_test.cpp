@@ -32,7 +32,8 @@ TEST_P(Pool, GivesTheMaximumOrMeanOfTheActiveTapsAndItsGradient) {
     std::vector<double> of_maxima(features.size());
     const auto for_each_element = [&](auto visit) {
       for (const Pair& pair : pairs) {
-        for (std::int64_t i = 0; i < width; ++i) visit(pair.output * width + i, pair.input * width + i);
+        for (std::int64_t i = 0; i < width; ++i)
+          visit(pair.output * width + i, pair.input * width + i);
       }
     };
     for_each_element([&](std::int64_t out, std::int64_t in) {
@@ -54,7 +55,8 @@ TEST_P(Pool, GivesTheMaximumOrMeanOfTheActiveTapsAndItsGradient) {
       const AnyArray mean = pool(x, plan, Reduction::mean, stream());
       const auto near = DoubleNear(size_of(dtype) == 2 ? 1e-2 : 1e-6);
       EXPECT_THAT(download(mean), Pointwise(near, means));
-      EXPECT_THAT(download(pool_gradient(dy, x, mean, plan, Reduction::mean, stream())), Pointwise(near, of_means));
+      EXPECT_THAT(download(pool_gradient(dy, x, mean, plan, Reduction::mean, stream())),
+                  Pointwise(near, of_means));
     }
   }
 }
@@ -64,7 +66,8 @@ TEST_P(Pool, LetsANanWinAndTakesTheLargestCopy) {
   const ConvPlan plan = make_plan(sites, {{2, 2, 2}, {2, 2, 2}});
   const AnyArray x = upload({3, NAN, 1, 4, 5, NAN, 2, 5, 1}, DType::float32, {3, 3});
   const auto is_nan = ::testing::IsNan();
-  EXPECT_THAT(download(pool(x, plan, Reduction::max, stream())), ::testing::ElementsAre(4, is_nan, is_nan));
+  EXPECT_THAT(download(pool(x, plan, Reduction::max, stream())),
+              ::testing::ElementsAre(4, is_nan, is_nan));
   EXPECT_EQ(download(pool(x, plan, Reduction::mean, stream()))[0], 4.5);
   EXPECT_ERROR(pool(x, plan, Reduction::sum), ValueError, "'max' or 'mean'");
   EXPECT_ERROR(pool(x.slice(0, 1), plan.transposed()), ValueError, "repeats no voxel");

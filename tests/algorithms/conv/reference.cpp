@@ -41,7 +41,8 @@ struct Format {
 
   [[nodiscard]] std::uint16_t encode(double value) const {
     const int sign = std::signbit(value) ? 0x8000 : 0;
-    if (!std::isfinite(value)) return sign | (2 * bias + 1) << mantissa | (std::isnan(value) ? 1 : 0);
+    if (!std::isfinite(value))
+      return sign | (2 * bias + 1) << mantissa | (std::isnan(value) ? 1 : 0);
     const int exponent = value == 0 ? 1 : std::max(1, std::ilogb(value) + bias);
     const auto steps = std::lrint(std::ldexp(std::abs(value), mantissa + bias - exponent));
     return sign | (((exponent - 1) << mantissa) + steps);
@@ -159,7 +160,8 @@ Layer reference_layer(const std::vector<Pair>& pairs, const std::vector<double>&
   return layer;
 }
 
-AnyArray ConvTest::upload(const std::vector<double>& values, DType dtype, const Shape& shape) const {
+AnyArray ConvTest::upload(const std::vector<double>& values, DType dtype,
+                          const Shape& shape) const {
   std::vector<float> singles(values.begin(), values.end());
   std::vector<std::uint16_t> halves;
   if (size_of(dtype) == 2) {
@@ -200,7 +202,8 @@ ConvPlan ConvTest::make_plan(const Sites& inputs, const Window& window, const Si
                              std::optional<Triple> shape) const {
   return inputs.conv_plan(per_axis(window.size), per_axis(window.stride), per_axis(window.padding),
                           per_axis(window.dilation),
-                          shape ? std::optional(per_axis(*shape)) : std::nullopt, outputs, stream());
+                          shape ? std::optional(per_axis(*shape)) : std::nullopt, outputs,
+                          stream());
 }
 
 }  // namespace voxnear::testing

@@ -5,7 +5,7 @@ version counter of `indices`, and so are found again once that is replaced or ch
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
@@ -68,6 +68,9 @@ class StoredMap(NamedTuple):
     def __deepcopy__(self, memo: dict[int, Any]) -> "StoredMap":
         return self
 
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise TypeError("stored maps cannot be pickled; clear the tensor's indice_dict first")
+
 
 def _versioned(indices: Tensor) -> Tensor:
     """A tensor from `torch.inference_mode` has no version counter, but a copy made outside has."""
@@ -116,7 +119,9 @@ def _output_shape(shape: Sequence[int], window: Window, transposed: bool) -> lis
         for n, k, s, p, d in zip(shape, *window, strict=True)
     ]
     if min(extents) < 1:
-        raise ValueError(f"spatial_shape {list(shape)} is too small for {window}: it gives {extents}")
+        raise ValueError(
+            f"spatial_shape {list(shape)} is too small for {window}: it gives {extents}"
+        )
     return extents
 
 

@@ -129,8 +129,14 @@ class _Strided(SparseConvolution):
     ) -> None:
         super().__init__(
             *(self._NDIM, in_channels, out_channels, kernel_size, stride, padding, dilation),
-            groups=groups, bias=bias, transposed=self._TRANSPOSED, indice_key=indice_key, algo=algo,
-            fp32_accum=fp32_accum, record_voxel_count=record_voxel_count, name=name,
+            groups=groups,
+            bias=bias,
+            transposed=self._TRANSPOSED,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            record_voxel_count=record_voxel_count,
+            name=name,
         )
 
 
@@ -159,8 +165,13 @@ class _Submanifold(SparseConvolution):
     ) -> None:
         super().__init__(
             *(self._NDIM, in_channels, out_channels, kernel_size, stride, padding, dilation),
-            groups=groups, bias=bias, subm=True, indice_key=indice_key, algo=algo,
-            fp32_accum=fp32_accum, name=name,
+            groups=groups,
+            bias=bias,
+            subm=True,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            name=name,
         )
 
 
@@ -181,7 +192,12 @@ class _Inverse(SparseConvolution):
     ) -> None:
         super().__init__(
             *(self._NDIM, in_channels, out_channels, kernel_size),
-            bias=bias, inverse=True, indice_key=indice_key, algo=algo, fp32_accum=fp32_accum, name=name,
+            bias=bias,
+            inverse=True,
+            indice_key=indice_key,
+            algo=algo,
+            fp32_accum=fp32_accum,
+            name=name,
         )
 
 

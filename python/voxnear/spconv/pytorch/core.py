@@ -97,10 +97,14 @@ class SparseConvTensor:
     def dense(self, channels_first: bool = True) -> Tensor:
         """`[B, C, *spatial_shape]` or `[B, *spatial_shape, C]`, with zeros at inactive sites."""
         channels = self._features.shape[1:]
-        shape = (*channels, *self.spatial_shape) if channels_first else (*self.spatial_shape, *channels)
+        shape = (
+            (*channels, *self.spatial_shape) if channels_first else (*self.spatial_shape, *channels)
+        )
         out = self._features.new_zeros(self.batch_size, *shape)
         member, *coordinates = self.indices.to(out.device, torch.int64).unbind(1)
-        out[(member, *([slice(None)] * len(channels) if channels_first else []), *coordinates)] = self._features
+        out[(member, *([slice(None)] * len(channels) if channels_first else []), *coordinates)] = (
+            self._features
+        )
         return out
 
     @classmethod

@@ -55,14 +55,18 @@ class SparseGlobalMaxPool(SparseModule):
     """`[B, C]`: each member's largest features, or zeros if it has no rows."""
 
     def forward(self, input: SparseConvTensor) -> Tensor:
-        return voxnear.torch.reduce_rows(input.features, input.indices[:, 0], input.batch_size, "max")
+        return voxnear.torch.reduce_rows(
+            input.features, input.indices[:, 0], input.batch_size, "max"
+        )
 
 
 class SparseGlobalAvgPool(SparseModule):
     """`[B, C]`: each member's mean features, or zeros if it has no rows."""
 
     def forward(self, input: SparseConvTensor) -> Tensor:
-        return voxnear.torch.reduce_rows(input.features, input.indices[:, 0], input.batch_size, "mean")
+        return voxnear.torch.reduce_rows(
+            input.features, input.indices[:, 0], input.batch_size, "mean"
+        )
 
 
 class SparseMaxPool1d(SparseMaxPool):

@@ -36,7 +36,9 @@ class AddTable(SparseModule):
     def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
         first, *others = _features(input)
         if any(other.shape != first.shape for other in others):
-            raise ValueError(f"widths must be equal, but are {[x.features.shape[1] for x in input]}")
+            raise ValueError(
+                f"widths must be equal, but are {[x.features.shape[1] for x in input]}"
+            )
         return input[0].replace_feature(sum(others, first))
 
 

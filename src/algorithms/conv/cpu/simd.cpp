@@ -1,5 +1,6 @@
-// The plain engine on the CPU. A thread lists the pairs of a tap in a run of tiles, so it multiplies
-// no zeros, and feeds them to one micro-kernel: a few rows by two vectors of sums, in registers.
+// The plain engine on the CPU. A thread lists the pairs of a tap in a run of tiles, so it
+// multiplies no zeros, and feeds them to one micro-kernel: a few rows by two vectors of sums, in
+// registers.
 
 #include <algorithm>
 #include <array>
@@ -46,7 +47,8 @@ HWY_INLINE void add_products(int depth, const Factor& factor, const Terms& terms
       const auto low = hn::LoadU(kTag, terms(k));
       const auto high = hn::LoadU(kTag, terms(k) + kLanes<T>);
       int i = 0;
-      ((sums = hn::MulAdd(hn::Set(kTag, factor(i / 2, k)), i % 2 == 0 ? low : high, sums), ++i), ...);
+      ((sums = hn::MulAdd(hn::Set(kTag, factor(i / 2, k)), i % 2 == 0 ? low : high, sums), ++i),
+       ...);
     }
     int i = 0;
     ((hn::StoreU(sums, kTag, sums_of(i / 2) + i % 2 * kLanes<T>), ++i), ...);
@@ -74,7 +76,8 @@ struct Pairs {
   }
 };
 
-/// Adds `kCount` pairs, from `first` on, to one output patch's sums. `sums` has a last row to spare.
+/// Adds `kCount` pairs, from `first` on, to one output patch's sums. `sums` has a last row to
+/// spare.
 template <int kCount, class T>
 HWY_NOINLINE void add_pairs(const ProductView<T>& view, const Pairs& pairs, int first,
                             const T* weights, T* sums) {
@@ -99,7 +102,8 @@ void convolve_run(const ProductView<T>& view, std::int64_t first_tile, std::int6
                   int first_patch, int end_patch) {
   constexpr int kPanel = (Pairs::kMost + 1) * kPatch;
   const auto slots = static_cast<int>(end_tile - first_tile) * kTileSlots;
-  const auto memory = hwy::AllocateAligned<T>(static_cast<std::size_t>(end_patch - first_patch) * kPanel);
+  const auto memory =
+      hwy::AllocateAligned<T>(static_cast<std::size_t>(end_patch - first_patch) * kPanel);
   if (!memory) throw MemoryError("out of memory on cpu: cannot allocate a convolution's sums");
   const auto sums_of = [&](int patch) { return memory.get() + (patch - first_patch) * kPanel; };
   for (int patch = first_patch; patch < end_patch; ++patch) {
@@ -162,7 +166,8 @@ void sum_outer(const OuterView<T>& view, const OuterTask& task) {
         const std::int64_t source = pairs.sources[first + k];
         const std::int64_t target = view.map.targets_of(tile)[pairs.slots[first + k]];
         std::copy_n(view.sources + source * view.ins + task.first_in, ins, features + k * in_step);
-        std::copy_n(view.targets + target * view.outs + task.first_out, outs, gradients + k * out_step);
+        std::copy_n(view.targets + target * view.outs + task.first_out, outs,
+                    gradients + k * out_step);
       }
       for (int out = 0; out < outs; out += 2 * kLanes<T>) {
         for (int in = 0; in < ins; in += kRows) {
@@ -175,7 +180,8 @@ void sum_outer(const OuterView<T>& view, const OuterTask& task) {
     }
   }
   for (int in = 0; in < ins; ++in) {
-    std::copy_n(sums + in * out_step, outs, view.sums_of(task, task.first_in + in) + task.first_out);
+    std::copy_n(sums + in * out_step, outs,
+                view.sums_of(task, task.first_in + in) + task.first_out);
   }
 }
 
@@ -218,11 +224,13 @@ AnyArray multiply_outer_as(Context& context, const OuterProduct& product) {
 }  // namespace
 
 void multiply(Context& context, const Product& product) {
-  (product.sources.dtype() == DType::float64 ? multiply_as<double> : multiply_as<float>)(context, product);
+  (product.sources.dtype() == DType::float64 ? multiply_as<double> : multiply_as<float>)(context,
+                                                                                         product);
 }
 
 AnyArray multiply_outer(Context& context, const OuterProduct& product) {
-  return (product.sources.dtype() == DType::float64 ? multiply_outer_as<double> : multiply_outer_as<float>)(context, product);
+  return (product.sources.dtype() == DType::float64 ? multiply_outer_as<double>
+                                                    : multiply_outer_as<float>)(context, product);
 }
 
 }  // namespace voxnear::detail::conv::HWY_NAMESPACE

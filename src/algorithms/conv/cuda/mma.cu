@@ -1,10 +1,10 @@
 // The mma engine, for every GPU with tensor cores. Each warp works alone: it needs no shared memory
 // and no barrier to multiply, and skips every tap that its own 32 rows lack.
 //
-// A tensor core wants each lane to hold a few channels of a few rows. A sum over channels may run in
-// any order, as long as the packed weight agrees. So the order is chosen such that a lane's share of
-// a row is 16 adjacent bytes, and features go from global memory straight to the registers that are
-// multiplied. The four lanes of one g hold a *slice* of a row: 64 bytes.
+// A tensor core wants each lane to hold a few channels of a few rows. A sum over channels may run
+// in any order, as long as the packed weight agrees. So the order is chosen such that a lane's
+// share of a row is 16 adjacent bytes, and features go from global memory straight to the registers
+// that are multiplied. The four lanes of one g hold a *slice* of a row: 64 bytes.
 
 #include "algorithms/conv/cuda/fragments.h"
 #include "algorithms/conv/tune.h"
@@ -45,7 +45,8 @@ __device__ Words<kWords> load_if(const void* from, bool wanted) {
 /// A row's channels from `channel` on, or zeros for row -1 and past the width.
 template <int kWords, class T>
 __device__ Words<kWords> gather(const T* rows, int width, std::uint32_t row, int channel) {
-  return load_if<kWords>(row_at(rows + channel, width, row), static_cast<std::int32_t>(row) >= 0 && channel < width);
+  return load_if<kWords>(row_at(rows + channel, width, row),
+                         static_cast<std::int32_t>(row) >= 0 && channel < width);
 }
 
 [[maybe_unused]] __device__ std::uint32_t round_to_tf32(std::uint32_t word) {
@@ -56,8 +57,8 @@ __device__ Words<kWords> gather(const T* rows, int width, std::uint32_t row, int
 }
 
 #define VOXNEAR_MMA(kind)                                                               \
-  asm("mma.sync.aligned." kind " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"      \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                           \
+  asm("mma.sync.aligned." kind " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                      \
       : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[0]), "r"(b.at[1]))
 
 /// Adds the product of 16 rows of 32 bytes, and as many channels of 8 columns.
@@ -91,7 +92,8 @@ __device__ void store_quad(T* to, float4 quad) {
   if constexpr (std::is_same_v<T, float>) {
     *reinterpret_cast<float4*>(to) = quad;
   } else {
-    *reinterpret_cast<uint2*>(to) = {rounded_pair<T>(quad.x, quad.y), rounded_pair<T>(quad.z, quad.w)};
+    *reinterpret_cast<uint2*>(to) = {rounded_pair<T>(quad.x, quad.y),
+                                     rounded_pair<T>(quad.z, quad.w)};
   }
 }
 
@@ -140,8 +142,9 @@ struct TileProduct {
     const auto fetch = [&](Step& step) {
       step.weights = nullptr;
       if (tap < 0) return;
-      step.weights = reinterpret_cast<const uint4*>(view.weight.patch(tap, in / kPatch, first_patch) +
-                                                    in % kPatch * kPatch) + group.lane();
+      step.weights = reinterpret_cast<const uint4*>(
+                         view.weight.patch(tap, in / kPatch, first_patch) + in % kPatch * kPatch) +
+                     group.lane();
       VOXNEAR_UNROLL
       for (int r = 0; r < 4; ++r) {
         step.features[r] = gather<4>(view.sources, view.ins, rows.at[r], in + t * kVector<T>);
@@ -161,10 +164,11 @@ struct TileProduct {
         const int pair = n % (2 * kPatches);
         const int half = n / (2 * kPatches);
         const auto weights = bit_cast<Words<4>>(
-            __ldg(step.weights + pair / 2 * (kPatchSize / kVector<T>) + (2 * half + pair % 2) * 32));
+            __ldg(step.weights + pair / 2 * (kPatchSize / kVector<T>)+(2 * half + pair % 2) * 32));
         VOXNEAR_UNROLL
         for (int r = 0; r < 4; ++r) {
-          mma<T>(sums[r][pair], weights, {step.features[r].at[2 * half], step.features[r].at[2 * half + 1]});
+          mma<T>(sums[r][pair], weights,
+                 {step.features[r].at[2 * half], step.features[r].at[2 * half + 1]});
         }
       }
     };
@@ -198,9 +202,10 @@ struct TileProduct {
   ProductView<T> view;
 };
 
-/// A square block of a weight's gradient, in which lane g has `kEach` adjacent channels of both rows
-/// of a pair. Here the sum runs over pairs, so lane t takes a tile's slots from 8t on, and the 16-bit
-/// types are interleaved from two rows. Four warps share a task, and add their sums up in turn.
+/// A square block of a weight's gradient, in which lane g has `kEach` adjacent channels of both
+/// rows of a pair. Here the sum runs over pairs, so lane t takes a tile's slots from 8t on, and the
+/// 16-bit types are interleaved from two rows. Four warps share a task, and add their sums up in
+/// turn.
 template <class T, int kEach>
 struct TileOuterProduct {
   static constexpr int kWarps = 4;
@@ -261,7 +266,8 @@ struct TileOuterProduct {
                            across_rows(features + later, 2 * i + 1)};
           VOXNEAR_UNROLL
           for (int j = 0; j < kEach; ++j) {
-            mma<T>(sums[i][j], a, {across_rows(gradients + r, j), across_rows(gradients + later, j)});
+            mma<T>(sums[i][j], a,
+                   {across_rows(gradients + r, j), across_rows(gradients + later, j)});
           }
         }
       }
@@ -273,7 +279,9 @@ struct TileOuterProduct {
         for (int n = 0; n < 2 * kEach * kEach; n += 4) {
           const int in = n / (2 * kEach);
           const int out = n % (2 * kEach);
-          const auto own = [&](int j) { return sums[in / 2][out % kEach + j][in % 2 * 2 + out / kEach]; };
+          const auto own = [&](int j) {
+            return sums[in / 2][out % kEach + j][in % 2 * 2 + out / kEach];
+          };
           auto& sum = *reinterpret_cast<float4*>(&shared.sums[in * 8 + g][2 * kEach * t + out]);
           const float4 before = turn == 0 ? float4{} : sum;
           sum = {before.x + own(0), before.y + own(1), before.z + own(2), before.w + own(3)};
@@ -311,8 +319,9 @@ AnyArray multiply_outer_in(Context& context, const OuterProduct& product) {
   const std::int64_t kFewestTiles = tune("T_MMA_TILES", 64);
   OuterView<T> view(product, Kernel::kSide, Kernel::kSide, kWantedBlocks, kFewestTiles);
   AnyArray sums = view.allocate_sums(context);
-  Executor(context).for_each_block<32 * Kernel::kWarps, typename Kernel::Shared, kEach == 4 ? 4 : 2>(
-      "weight gradient", view.tasks(), Kernel{view});
+  Executor(context)
+      .for_each_block<32 * Kernel::kWarps, typename Kernel::Shared, kEach == 4 ? 4 : 2>(
+          "weight gradient", view.tasks(), Kernel{view});
   return sums;
 }
 
@@ -325,7 +334,8 @@ void multiply(Context& context, const Product& product) {
 }
 
 AnyArray multiply_outer(Context& context, const OuterProduct& product) {
-  if (product.sources.dtype() == DType::float32) return multiply_outer_in<float, 4>(context, product);
+  if (product.sources.dtype() == DType::float32)
+    return multiply_outer_in<float, 4>(context, product);
   const bool narrow = std::min(product.sources.shape()[1], product.targets.shape()[1]) <= kPatch;
   return visit_half(product.sources.dtype(), [&]<class T>(T) {
     return (narrow ? multiply_outer_in<T, 4> : multiply_outer_in<T, 8>)(context, product);

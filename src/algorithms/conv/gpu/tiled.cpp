@@ -60,8 +60,8 @@ struct TileProduct {
         for (int r = 0; r < kLaneRows; ++r) {
           features[r] = gather_quad(view.sources, view.ins, rows[r], in);
         }
-        const T* weights =
-            view.weight.patch(tap, in / kPatch, first_patch) + RowMajorPatch::place(in % kPatch, column);
+        const T* weights = view.weight.patch(tap, in / kPatch, first_patch) +
+                           RowMajorPatch::place(in % kPatch, column);
         VOXNEAR_UNROLL
         for (int k = 0; k < 4; ++k) {
           VOXNEAR_UNROLL
@@ -96,7 +96,8 @@ struct TileOuterProduct {
     const int first_out = task.first_out + group.lane() % 8 * 4;
 
     Quad<T> sums[kLaneRows][kPatches] = {};
-    for (std::int64_t tile = view.parts.begin(task.part); tile < view.parts.end(task.part); ++tile) {
+    for (std::int64_t tile = view.parts.begin(task.part); tile < view.parts.end(task.part);
+         ++tile) {
       if (!view.map.has(tile, task.tap)) continue;
       for (int slot = 0; slot < kTileSlots; slot += 4) {
         const auto sources = load_quad(view.map.sources_of(tile, task.tap) + slot);
@@ -109,8 +110,9 @@ struct TileOuterProduct {
                                        gather_quad(view.sources, view.ins, source, first_in + 4)};
           VOXNEAR_UNROLL
           for (int p = 0; p < kPatches; ++p) {
-            const Quad<T> gradient = gather_quad(
-                view.targets, view.outs, source < 0 ? -1 : targets.at[pair], first_out + p * kPatch);
+            const Quad<T> gradient =
+                gather_quad(view.targets, view.outs, source < 0 ? -1 : targets.at[pair],
+                            first_out + p * kPatch);
             VOXNEAR_UNROLL
             for (int r = 0; r < kLaneRows; ++r) {
               add_multiple(sums[r][p], features[r / 4].at[r % 4], gradient);
@@ -146,23 +148,26 @@ decltype(auto) visit_shape(const AnyView& targets, Body body) {
 
 void multiply(Context& context, const Product& product) {
   Executor executor(context);
-  visit_shape(product.targets, [&]<class T, int kPatches>(T, std::integral_constant<int, kPatches>) {
-    const auto weight = pack_weight<T, RowMajorPatch>(executor, product, kPatches);
-    executor.for_each_group("convolve", product.map.tiles * (weight.out_patches / kPatches),
-                            TileProduct<T, kPatches>{{product, weight}});
-  });
+  visit_shape(
+      product.targets, [&]<class T, int kPatches>(T, std::integral_constant<int, kPatches>) {
+        const auto weight = pack_weight<T, RowMajorPatch>(executor, product, kPatches);
+        executor.for_each_group("convolve", product.map.tiles * (weight.out_patches / kPatches),
+                                TileProduct<T, kPatches>{{product, weight}});
+      });
 }
 
 AnyArray multiply_outer(Context& context, const OuterProduct& product) {
   // Several waves of warps on a large GPU, each with enough pairs to outweigh writing its sums.
   constexpr std::int64_t kWantedWarps = 16384;
   constexpr std::int64_t kFewestTiles = 8;
-  return visit_shape(product.targets, [&]<class T, int kPatches>(T, std::integral_constant<int, kPatches>) {
-    OuterView<T> view(product, kPatch, kPatches * kPatch, kWantedWarps, kFewestTiles);
-    AnyArray sums = view.allocate_sums(context);
-    Executor(context).for_each_group("weight gradient", view.tasks(), TileOuterProduct<T, kPatches>{view});
-    return sums;
-  });
+  return visit_shape(
+      product.targets, [&]<class T, int kPatches>(T, std::integral_constant<int, kPatches>) {
+        OuterView<T> view(product, kPatch, kPatches * kPatch, kWantedWarps, kFewestTiles);
+        AnyArray sums = view.allocate_sums(context);
+        Executor(context).for_each_group("weight gradient", view.tasks(),
+                                         TileOuterProduct<T, kPatches>{view});
+        return sums;
+      });
 }
 
 const Implements product_registration(ops_of(Engine::plain).multiply, multiply);

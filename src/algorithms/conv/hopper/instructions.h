@@ -11,8 +11,8 @@ namespace voxnear::detail::conv {
 
 inline constexpr int kWarpgroupThreads = 128;
 
-// Gathered rows lie in shared memory in *panels* of 64 channels. Under wgmma's 128-byte swizzle, the
-// eight vectors of a row are shuffled in a pattern that repeats every eight rows.
+// Gathered rows lie in shared memory in *panels* of 64 channels. Under wgmma's 128-byte swizzle,
+// the eight vectors of a row are shuffled in a pattern that repeats every eight rows.
 inline constexpr int kPanel = 64;
 inline constexpr int kPanelRowBytes = 128;
 inline constexpr int kSwizzleBytes = 8 * kPanelRowBytes;
@@ -22,8 +22,8 @@ __device__ inline std::uint32_t place_in_panel(int row, int vector) {
   return row * kPanelRowBytes + (vector ^ row % 8) * 16;
 }
 
-/// A lane's sums for 32 columns, in four groups of 8. Of each it has columns 2t and 2t + 1, first of
-/// its warp's row g and then of row g + 8.
+/// A lane's sums for 32 columns, in four groups of 8. Of each it has columns 2t and 2t + 1, first
+/// of its warp's row g and then of row g + 8.
 struct PatchSums {
   float at[16];
 };
@@ -61,7 +61,8 @@ __device__ void wgmma_wait() {
 template <int kPatches>
 __device__ void pin(PatchSums (&sums)[kPatches]) {
   VOXNEAR_UNROLL
-  for (int i = 0; i < 16 * kPatches; ++i) asm volatile("" : "+f"(sums[i / 16].at[i % 16])::"memory");
+  for (int i = 0; i < 16 * kPatches; ++i)
+    asm volatile("" : "+f"(sums[i / 16].at[i % 16])::"memory");
 }
 
 // An instruction names each of its registers, so its text is put together for each width.
@@ -114,7 +115,8 @@ __device__ void wgmma_outer(PatchSums (&sums)[kPatches], std::uint64_t a, std::u
 /// and all the bytes that it expects.
 struct Barrier {
   __device__ void init(int arrivals) const {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals)
+                 : "memory");
   }
 
   __device__ void arrive() const {
@@ -130,7 +132,8 @@ struct Barrier {
   __device__ void expect_copy(std::uint32_t to, const void* from, int bytes) const {
     asm volatile(
         "mbarrier.expect_tx.shared::cta.b64 [%0], %3;"
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%1], [%2], %3, [%0];" ::"r"(address),
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%1], [%2], %3, [%0];" ::
+            "r"(address),
         "r"(to), "l"(from), "r"(bytes)
         : "memory");
   }
@@ -150,7 +153,8 @@ struct Barrier {
 /// Starts to copy 16 bytes to shared memory, or to write zeros there.
 __device__ inline void copy_if(std::uint32_t to, const void* from, bool wanted) {
   asm volatile(
-      "{.reg .pred skip; setp.eq.b32 skip, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip;}" ::"r"(to),
+      "{.reg .pred skip; setp.eq.b32 skip, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], "
+      "16, skip;}" ::"r"(to),
       "l"(from), "r"(int{wanted})
       : "memory");
 }
@@ -158,15 +162,20 @@ __device__ inline void copy_if(std::uint32_t to, const void* from, bool wanted) 
 __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 /// Makes this thread's writes to shared memory visible to wgmma and to bulk copies.
-__device__ inline void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+__device__ inline void publish_shared() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
 
-/// A place in a ring of stages in shared memory. A stage is *full* once its copies have come, and *free* once it is used.
+/// A place in a ring of stages in shared memory. A stage is *full* once its copies have come, and
+/// *free* once it is used.
 template <int kStages, int kStageBytes>
 struct RingPosition {
   static constexpr int kBytes = kSwizzleBytes + kStages * (kStageBytes + 16);
 
   [[nodiscard]] __device__ std::uint32_t stage() const { return start + index * kStageBytes; }
-  [[nodiscard]] __device__ Barrier full() const { return {start + kStages * kStageBytes + index * 16}; }
+  [[nodiscard]] __device__ Barrier full() const {
+    return {start + kStages * kStageBytes + index * 16};
+  }
   [[nodiscard]] __device__ Barrier free() const { return {full().address + 8}; }
 
   __device__ void advance() {

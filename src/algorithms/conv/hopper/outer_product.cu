@@ -1,8 +1,8 @@
 // The wgmma engine's weight gradient. A block sums 128 input channels by `kPatches` output patches.
 //
 // Each tile that has the task's tap passes through a ring of stages in shared memory. A few warps
-// take turns to copy both rows of a tile's 32 pairs there. Two warpgroups read them transposed, each
-// for half of the input channels.
+// take turns to copy both rows of a tile's 32 pairs there. Two warpgroups read them transposed,
+// each for half of the input channels.
 
 #include "algorithms/conv/hopper/instructions.h"
 #include "algorithms/conv/tune.h"
@@ -64,7 +64,8 @@ struct BlockOuterProduct {
       VOXNEAR_UNROLL
       for (int i = 0; i < 8; ++i) {
         std::uint32_t to = ring.stage() + first_slot * kPanelRowBytes + place_in_panel(i, vector);
-        const auto copy_row = [&](const T* rows, int width, std::int32_t row, int first, int count) {
+        const auto copy_row = [&](const T* rows, int width, std::int32_t row, int first,
+                                  int count) {
           const T* from = row_at(rows + first, width, row);
           VOXNEAR_UNROLL
           for (int channel = 0; channel < count; channel += kPanel, to += kPanelBytes) {
@@ -91,7 +92,8 @@ struct BlockOuterProduct {
       VOXNEAR_UNROLL
       for (int row = 0; row < kTileSlots; row += 16) {
         const auto panels = [&](int first) {
-          return describe(ring.stage() + first * kPanelBytes + row * kPanelRowBytes, kPanelBytes, kSwizzleBytes, true);
+          return describe(ring.stage() + first * kPanelBytes + row * kPanelRowBytes, kPanelBytes,
+                          kSwizzleBytes, true);
         };
         wgmma_outer<T>(sums, panels(warp / 4), panels(kIns / kPanel));
       }
@@ -110,7 +112,8 @@ struct BlockOuterProduct {
       for (int group = 0; group < 4 * kPatches; ++group) {
         const int out = task.first_out + group * 8 + lane % 4 * 2;
         const float* pair = sums[group / 4].at + group % 4 * 4 + 2 * half;
-        if (in < view.ins && out < view.outs) *reinterpret_cast<float2*>(row + out) = {pair[0], pair[1]};
+        if (in < view.ins && out < view.outs)
+          *reinterpret_cast<float2*>(row + out) = {pair[0], pair[1]};
       }
     }
   }
@@ -134,7 +137,8 @@ AnyArray launch(Context& context, const OuterProduct& product) {
 
 AnyArray multiply_outer(Context& context, const OuterProduct& product) {
   const std::int64_t outs = product.targets.shape()[1];
-  if (std::min(product.sources.shape()[1], outs) <= tune("T_NARROW", 64)) {  // most of a block would be padding
+  if (std::min(product.sources.shape()[1], outs) <=
+      tune("T_NARROW", 64)) {  // most of a block would be padding
     return ops_of(Engine::mma).multiply_outer(context, product);
   }
   const bool wide = tune("T_WIDE", ceil_div(outs, 128) % 2 == 0);

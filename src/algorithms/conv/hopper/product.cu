@@ -1,9 +1,10 @@
-// The wgmma engine's product. A block stays on its multiprocessor, and takes one *band* of rows after
-// another for one block of columns. A band is two or four *groups* of 64 rows.
+// The wgmma engine's product. A block stays on its multiprocessor, and takes one *band* of rows
+// after another for one block of columns. A band is two or four *groups* of 64 rows.
 //
-// The work is a stream of steps, each one panel of one tap of one band, and passes through a ring of
-// stages in shared memory. One warpgroup fills the stages, and runs ahead across the ends of taps and
-// bands. Two others multiply, each for half of the band. Both skip a group that lacks the tap.
+// The work is a stream of steps, each one panel of one tap of one band, and passes through a ring
+// of stages in shared memory. One warpgroup fills the stages, and runs ahead across the ends of
+// taps and bands. Two others multiply, each for half of the band. Both skip a group that lacks the
+// tap.
 
 #include "algorithms/conv/hopper/instructions.h"
 #include "algorithms/conv/tune.h"
@@ -14,8 +15,8 @@ namespace {
 constexpr int kGroupRows = 64;
 constexpr int kMatrixBytes = 128;
 
-/// A patch as the 8 by 8 matrices that wgmma reads: `[group of columns, 8 channels, column, channel]`.
-/// Output channels are dealt to the columns so that lane t ends up with 8t up to 8t + 8.
+/// A patch as the 8 by 8 matrices that wgmma reads: `[group of columns, 8 channels, column,
+/// channel]`. Output channels are dealt to the columns so that lane t ends up with 8t up to 8t + 8.
 struct MatrixPatch {
   __device__ static int place(int in, int out) {
     return ((out % 8 / 2 * 4 + in / 8) * 8 + out / 8 * 2 + out % 2) * 8 + in % 8;
@@ -32,8 +33,8 @@ struct BandTap {
   [[nodiscard]] __device__ bool group_has(int group) const { return (tiles >> 2 * group & 3) != 0; }
 };
 
-/// The taps of a block's bands, in turn. A whole warp calls it. Lane i holds the mask of tile i, and
-/// reads the next one ahead of its use.
+/// The taps of a block's bands, in turn. A whole warp calls it. Lane i holds the mask of tile i,
+/// and reads the next one ahead of its use.
 template <int kTiles>
 class BandTaps {
  public:
@@ -49,7 +50,8 @@ class BandTaps {
       if (band_ * kTiles >= map.tiles) return {};
       own_ = ahead_;
       left_ = max(1U, Group().bit_or(own_));  // a band with no taps must still write its bias
-      ahead_ = word_ + 1 < map.words ? mask_of(map, band_, word_ + 1) : mask_of(map, band_ + band_step_, 0);
+      ahead_ = word_ + 1 < map.words ? mask_of(map, band_, word_ + 1)
+                                     : mask_of(map, band_ + band_step_, 0);
     }
     const int bit = lowest_bit(left_);
     left_ &= left_ - 1;
@@ -60,7 +62,8 @@ class BandTaps {
  private:
   __device__ static std::uint32_t mask_of(const MapView& map, int band, int word) {
     const std::int64_t tile = band * kTiles + Group().lane();
-    return Group().lane() < kTiles && tile < map.tiles ? __ldg(map.masks + tile * map.words + word) : 0;
+    return Group().lane() < kTiles && tile < map.tiles ? __ldg(map.masks + tile * map.words + word)
+                                                       : 0;
   }
 
   int band_;
@@ -114,11 +117,14 @@ struct BandProduct {
     Rows<kEach> next_rows{};
     const auto look_up = [&](const BandTap& tap) {
       if (tap.band < 0 || !tap.group_has(group)) return;
-      next_rows.load(map.sources_of(tap.band * kTiles + first_slot / kTileSlots, tap.tap) + first_slot % kTileSlots);
+      next_rows.load(map.sources_of(tap.band * kTiles + first_slot / kTileSlots, tap.tap) +
+                     first_slot % kTileSlots);
     };
     const auto prefetch_band = [&](int band) {
-      for (int tile = band * kTiles + warp; tile < min(band * kTiles + kTiles, int(map.tiles)); tile += 4) {
-        for (int tap = lane; tap < map.taps; tap += Group::kLanes) prefetch(map.sources_of(tile, tap));
+      for (int tile = band * kTiles + warp; tile < min(band * kTiles + kTiles, int(map.tiles));
+           tile += 4) {
+        for (int tap = lane; tap < map.taps; tap += Group::kLanes)
+          prefetch(map.sources_of(tile, tap));
         if (lane == 0) prefetch(map.targets_of(tile));
       }
     };
@@ -139,7 +145,8 @@ struct BandProduct {
         ring.free().wait(ring.parity ^ 1);
         if (warp == 0 && lane < (whole ? 2 : 1)) {
           ring.full().expect_copy(ring.stage() + kFeatureBytes + lane * kWeightBytes,
-                                  view.weight.patch(tap.tap, in / kPatch + lane, first_patch), kWeightBytes);
+                                  view.weight.patch(tap.tap, in / kPatch + lane, first_patch),
+                                  kWeightBytes);
         }
         __syncwarp();
         if (tap.group_has(group) && (whole || vector < 4)) {
@@ -147,7 +154,8 @@ struct BandProduct {
           VOXNEAR_UNROLL
           for (int i = 0; i < kEach; ++i) {
             copy_if(ring.stage() + first_slot * kPanelRowBytes + place_in_panel(i, vector),
-                    row_at(view.sources + channel, view.ins, rows.at[i]), rows.at[i] >= 0 && channel < view.ins);
+                    row_at(view.sources + channel, view.ins, rows.at[i]),
+                    rows.at[i] >= 0 && channel < view.ins);
           }
         }
         ring.full().arrive_after_copies();
@@ -167,7 +175,8 @@ struct BandProduct {
           VOXNEAR_UNROLL
           for (int i = 0; i < kGroupsEach; ++i) {
             if (!tap.group_has(first_group + i)) continue;
-            const std::uint32_t features = ring.stage() + (first_group + i) * kGroupRows * kPanelRowBytes;
+            const std::uint32_t features =
+                ring.stage() + (first_group + i) * kGroupRows * kPanelRowBytes;
             if (in + kPatch < view.ins) {
               add_product<4>(sums[i], features, ring.stage() + kFeatureBytes);
             } else {
@@ -182,24 +191,29 @@ struct BandProduct {
       VOXNEAR_UNROLL
       for (int i = 0; i < kGroupsEach; ++i) {
         pin(sums[i]);
-        write(sums[i], std::int64_t{tap.band} * kRows + (first_group + i) * kGroupRows + warp % 4 * 16, first_patch);
+        write(sums[i],
+              std::int64_t{tap.band} * kRows + (first_group + i) * kGroupRows + warp % 4 * 16,
+              first_patch);
       }
     }
   }
 
   template <int kSixteens>
-  __device__ static void add_product(PatchSums (&sums)[kPatches], std::uint32_t features, std::uint32_t weights) {
+  __device__ static void add_product(PatchSums (&sums)[kPatches], std::uint32_t features,
+                                     std::uint32_t weights) {
     wgmma_fence();
     VOXNEAR_UNROLL
     for (int k = 0; k < kSixteens; ++k) {
       wgmma<T>(sums, describe(features + 32 * k, 16, kSwizzleBytes, true),
-               describe(weights + k / 2 * kWeightBytes + k % 2 * 2 * kMatrixBytes, kMatrixBytes, 4 * kMatrixBytes, false));
+               describe(weights + k / 2 * kWeightBytes + k % 2 * 2 * kMatrixBytes, kMatrixBytes,
+                        4 * kMatrixBytes, false));
     }
     wgmma_commit();
   }
 
   /// Adds the bias to a warp's 16 slots, and writes them.
-  __device__ void write(const PatchSums (&sums)[kPatches], std::int64_t first_slot, int first_patch) const {
+  __device__ void write(const PatchSums (&sums)[kPatches], std::int64_t first_slot,
+                        int first_patch) const {
     const int lane = Group().lane();
     const std::int64_t rows[] = {__ldg(view.map.targets + first_slot + lane / 4),
                                  __ldg(view.map.targets + first_slot + lane / 4 + 8)};
@@ -215,8 +229,10 @@ struct BandProduct {
         const float* own = sums[p].at + 2 * half;
         if (rows[half] < 0) continue;
         *reinterpret_cast<uint4*>(view.targets + rows[half] * view.outs + out) = {
-            rounded_pair<T>(own[0] + low.x, own[1] + low.y), rounded_pair<T>(own[4] + low.z, own[5] + low.w),
-            rounded_pair<T>(own[8] + high.x, own[9] + high.y), rounded_pair<T>(own[12] + high.z, own[13] + high.w)};
+            rounded_pair<T>(own[0] + low.x, own[1] + low.y),
+            rounded_pair<T>(own[4] + low.z, own[5] + low.w),
+            rounded_pair<T>(own[8] + high.x, own[9] + high.y),
+            rounded_pair<T>(own[12] + high.z, own[13] + high.w)};
       }
     }
   }
@@ -232,7 +248,8 @@ void launch(Context& context, const Product& product, int multiprocessors) {
   Executor executor(context);
   const auto weight = pack_weight<T, MatrixPatch>(executor, product, kPatches);
   const int column_blocks = weight.out_patches / kPatches;
-  const int bands = std::clamp(multiprocessors / column_blocks, 1, static_cast<int>(product.map.tiles / Kernel::kTiles));
+  const int bands = std::clamp(multiprocessors / column_blocks, 1,
+                               static_cast<int>(product.map.tiles / Kernel::kTiles));
   executor.for_each_block<Kernel::kThreads, typename Kernel::Shared>(
       "convolve", bands * column_blocks, Kernel{{product, weight}, bands, tune("T_FENCE", 1) != 0});
 }
@@ -242,13 +259,15 @@ void multiply(Context& context, const Product& product) {
     return ops_of(Engine::mma).multiply(context, product);
   }
   int multiprocessors = 0;
-  check_cuda(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, context.device().index),
+  check_cuda(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount,
+                                    context.device().index),
              "cudaDeviceGetAttribute");
   const int out_patches = ceil_div(product.weight.outs, kPatch);
   const int patches = ceil_div(out_patches, ceil_div(out_patches, 4));
   const std::int64_t tall_blocks = product.map.tiles / 8 * ceil_div(out_patches, patches);
   int choice = patches - 1;
-  if (tall_blocks < multiprocessors) choice = patches > 2 && 4 * tall_blocks > multiprocessors ? 5 : 4;
+  if (tall_blocks < multiprocessors)
+    choice = patches > 2 && 4 * tall_blocks > multiprocessors ? 5 : 4;
   choice = tune("T_SHAPE", choice);
   visit_half(product.sources.dtype(), [&]<class T>(T) {
     const std::array launchers{launch<T, 2, 1>, launch<T, 2, 2>, launch<T, 2, 3>, launch<T, 2, 4>,

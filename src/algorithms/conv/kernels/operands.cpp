@@ -65,8 +65,10 @@ void sum_parts_as(Context& context, const AnyView& array, WeightView out) {
         const auto tap = static_cast<int>(index / out_blocks / in_blocks);
         const bool ins_adjacent = out.in_step == 1;
         for (int i = block.thread(); i < 256; i += block.size()) {
-          const int in = static_cast<int>(index / out_blocks % in_blocks) * 8 + (ins_adjacent ? i % 8 : i / 32);
-          const int column = static_cast<int>(index % out_blocks) * 32 + (ins_adjacent ? i / 8 : i % 32);
+          const int in = static_cast<int>(index / out_blocks % in_blocks) * 8 +
+                         (ins_adjacent ? i % 8 : i / 32);
+          const int column =
+              static_cast<int>(index % out_blocks) * 32 + (ins_adjacent ? i / 8 : i % 32);
           if (in >= out.ins || column >= out.outs) continue;
           const Real* first = parts + (tap * ins + in) * outs + column;
           Real sum = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
-// What every engine shares: the walk over a tile's taps, packed weights, and the parts of a weight's
-// gradient.
+// What every engine shares: the walk over a tile's taps, packed weights, and the parts of a
+// weight's gradient.
 
 #include <algorithm>
 #include <cstdint>
@@ -90,7 +90,8 @@ struct PackedView {
   int out_patches;
 
   [[nodiscard]] VOXNEAR_HOST_DEVICE T* patch(int tap, int in_patch, int out_patch) const {
-    const int within = Executor::kIsGpu ? in_patch * out_patches + out_patch : out_patch * in_patches + in_patch;
+    const int within =
+        Executor::kIsGpu ? in_patch * out_patches + out_patch : out_patch * in_patches + in_patch;
     return patches + (std::int64_t{tap} * in_patches * out_patches + within) * kPatchSize;
   }
 };
@@ -110,9 +111,9 @@ struct Patch {
   T at[kPatchSize];
 };
 
-/// The product's weight in type `T`, with each patch in the order of `Layout::place`, and the output
-/// patches padded to a multiple of `out_multiple`. Packing on every call is what lets a weight have
-/// any layout and type, and be read transposed or mirrored.
+/// The product's weight in type `T`, with each patch in the order of `Layout::place`, and the
+/// output patches padded to a multiple of `out_multiple`. Packing on every call is what lets a
+/// weight have any layout and type, and be read transposed or mirrored.
 template <class T, class Layout>
 PackedWeight<T> pack_weight(Executor& executor, const Product& product, int out_multiple) {
   const WeightView weight = product.weight;
@@ -129,7 +130,7 @@ PackedWeight<T> pack_weight(Executor& executor, const Product& product, int out_
   const DType bias_type = product.bias.dtype();
 
   executor.for_each_block<256, Patch<T>>(
-      "pack weight", patches, [=] VOXNEAR_DEVICE(const Block& block, Patch<T> & patch) {
+      "pack weight", patches, [=] VOXNEAR_DEVICE(const Block& block, Patch<T>& patch) {
         const auto index = static_cast<int>(block.index());
         const int first_out = index % out_patches * kPatch;
         const int first_in = index / out_patches % in_patches * kPatch;

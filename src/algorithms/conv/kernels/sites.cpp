@@ -13,7 +13,8 @@ namespace {
 struct IndexRows {
   [[nodiscard]] VOXNEAR_DEVICE std::int64_t at(std::int64_t row, int column) const {
     const std::int64_t i = row * columns + column;
-    return wide ? static_cast<const std::int64_t*>(data)[i] : static_cast<const std::int32_t*>(data)[i];
+    return wide ? static_cast<const std::int64_t*>(data)[i]
+                : static_cast<const std::int32_t*>(data)[i];
   }
 
   /// A row's voxel and member. The axes that the rows lack come first, and are 0.
@@ -47,17 +48,21 @@ Box checked_bounds(Executor& executor, IndexRows indices, std::int64_t rows, std
       sum_chunks<RowBounds>(executor, "bound indices", rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
         const auto [x, y, z, member] = indices[row];
         bool valid = member >= 0 && member < members;
-        for (int column = 0; column < indices.columns; ++column) valid &= fits_int32(indices.at(row, column));
+        for (int column = 0; column < indices.columns; ++column)
+          valid &= fits_int32(indices.at(row, column));
         return RowBounds{{{x, y, z}, {x, y, z}}, valid ? INT64_MAX : row};
       }).read_total(executor.context());
   if (bounds.first_refused == INT64_MAX) return bounds.box;
   std::string shown;
-  visit_dtype<std::int32_t, std::int64_t>(indices.wide ? DType::int64 : DType::int32, [&]<class T>(T) {
-    const T* row = static_cast<const T*>(indices.data) + bounds.first_refused * indices.columns;
-    for (const T value : executor.context().download(row, indices.columns)) shown += text(shown.empty() ? "" : ", ", value);
-  });
-  throw ValueError(text("indices[", bounds.first_refused, "] is (", shown, "), but must be a member from 0 up to batch_size, ",
-                        members, ", and then coordinates that fit in int32"));
+  visit_dtype<std::int32_t, std::int64_t>(
+      indices.wide ? DType::int64 : DType::int32, [&]<class T>(T) {
+        const T* row = static_cast<const T*>(indices.data) + bounds.first_refused * indices.columns;
+        for (const T value : executor.context().download(row, indices.columns))
+          shown += text(shown.empty() ? "" : ", ", value);
+      });
+  throw ValueError(text("indices[", bounds.first_refused, "] is (", shown,
+                        "), but must be a member from 0 up to batch_size, ", members,
+                        ", and then coordinates that fit in int32"));
 }
 
 RowOrder order_distinct(Executor& executor, IndexRows indices, std::int64_t count, GridView grid) {
@@ -101,7 +106,8 @@ RowOrder order_copies(Executor& executor, IndexRows indices, std::int64_t count,
 LeafTable make_sites(Context& context, const AnyView& array, std::int64_t members,
                      RowOrder& order) {
   Executor executor(context);
-  const IndexRows indices{array.data(), array.dtype() == DType::int64, static_cast<int>(array.shape()[1])};
+  const IndexRows indices{array.data(), array.dtype() == DType::int64,
+                          static_cast<int>(array.shape()[1])};
   const std::int64_t rows = array.rows();
   const Box bounds = checked_bounds(executor, indices, rows, members);
   LeafTable table = build(executor, "from indices", {members, bounds, rows, rows}, indices);

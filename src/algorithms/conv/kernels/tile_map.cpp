@@ -62,7 +62,8 @@ Array<std::uint32_t> sort_items(Executor& executor, const std::int32_t* kernel_m
           }
         }
         if (run * Group::kLanes + group.lane() >= count) return;
-        keys[item] = static_cast<std::uint32_t>(item >> window_shift << mask_bits) | gray_rank(mask);
+        keys[item] =
+            static_cast<std::uint32_t>(item >> window_shift << mask_bits) | gray_rank(mask);
         items[item] = static_cast<std::uint32_t>(item);
       });
   executor.sort_pairs(key_array, item_array, window_bits + mask_bits);
@@ -143,7 +144,8 @@ Array<std::int32_t> reverse_map(Context& context, const Array<std::int32_t>& tab
   const std::int32_t* forward = table.data();
   std::int32_t* reverse = result.data();
   Executor(context).for_each("reverse map", table.size(), [=] VOXNEAR_DEVICE(std::int64_t i) {
-    if (forward[i] >= 0) reverse[forward[i] * taps + i % taps] = static_cast<std::int32_t>(i / taps);
+    if (forward[i] >= 0)
+      reverse[forward[i] * taps + i % taps] = static_cast<std::int32_t>(i / taps);
   });
   return result;
 }

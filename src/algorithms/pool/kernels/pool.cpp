@@ -88,14 +88,16 @@ void fill_targets(Executor& executor, const char* name, MapView map, Rows<T> out
 
 template <class T>
 struct Reduce {
-  VOXNEAR_DEVICE Run<T> operator()(std::int64_t slot, std::int64_t /*row*/, std::int64_t first) const {
+  VOXNEAR_DEVICE Run<T> operator()(std::int64_t slot, std::int64_t /*row*/,
+                                   std::int64_t first) const {
     Run<T> total;
     int count = 0;
     for_each_source(map, slot, [&](std::int64_t source) {
       const Run<T> run = sources.load(source, first);
       VOXNEAR_UNROLL
       for (int i = 0; i < kRun; ++i) {
-        const Sum<T> joined = take_maximum ? conv::larger_or_nan(total.at[i], run.at[i]) : total.at[i] + run.at[i];
+        const Sum<T> joined =
+            take_maximum ? conv::larger_or_nan(total.at[i], run.at[i]) : total.at[i] + run.at[i];
         total.at[i] = count == 0 ? run.at[i] : joined;
       }
       ++count;
@@ -120,7 +122,8 @@ struct Spread {
       const Run<T> run = gradient.load(output, first);
       if (counts != nullptr) {
         VOXNEAR_UNROLL
-        for (int i = 0; i < kRun; ++i) total.at[i] += run.at[i] / static_cast<Sum<T>>(counts[output]);
+        for (int i = 0; i < kRun; ++i)
+          total.at[i] += run.at[i] / static_cast<Sum<T>>(counts[output]);
       } else {
         const Run<T> best = result.load(output, first);
         VOXNEAR_UNROLL

@@ -1,5 +1,5 @@
-// A stable sort by cell puts each voxel's points side by side, first point first. Counting the first
-// points in row order then numbers the voxels.
+// A stable sort by cell puts each voxel's points side by side, first point first. Counting the
+// first points in row order then numbers the voxels.
 
 #include <algorithm>
 #include <bit>
@@ -17,9 +17,10 @@ struct SortedCells {
 };
 
 SortedCells sort_by_cell(Executor& executor, const Array<float>& array, const BinOptions options) {
-  SortedCells sorted{executor.context().allocate<std::uint64_t>(array.rows()),
-                     executor.context().allocate<std::uint32_t>(array.rows()),
-                     static_cast<std::uint64_t>(options.cells[0]) * options.cells[1] * options.cells[2]};
+  SortedCells sorted{
+      executor.context().allocate<std::uint64_t>(array.rows()),
+      executor.context().allocate<std::uint32_t>(array.rows()),
+      static_cast<std::uint64_t>(options.cells[0]) * options.cells[1] * options.cells[2]};
   const float* points = array.data();
   const std::int64_t width = array.shape()[1];
   std::uint64_t* cells = sorted.cells.data();
@@ -29,8 +30,10 @@ SortedCells sort_by_cell(Executor& executor, const Array<float>& array, const Bi
     std::uint64_t cell = 0;
     bool inside = true;
     for (int axis = 2; axis >= 0 && inside; --axis) {
-      const float index = round_down((points[row * width + axis] - options.lower[axis]) / options.size[axis]);
-      inside = index >= 0 && index < 0x1p31F && static_cast<std::int32_t>(index) < options.cells[axis];
+      const float index =
+          round_down((points[row * width + axis] - options.lower[axis]) / options.size[axis]);
+      inside =
+          index >= 0 && index < 0x1p31F && static_cast<std::int32_t>(index) < options.cells[axis];
       if (inside) cell = cell * options.cells[axis] + static_cast<std::uint64_t>(index);
     }
     cells[row] = inside ? cell : outside;
@@ -45,13 +48,15 @@ void pad_with_means(Executor& executor, const VoxelBins& bins) {
   const std::int32_t* counts = bins.counts.data();
   const std::int64_t room = bins.points.shape()[1];
   const std::int64_t width = bins.points.shape()[2];
-  executor.for_each("pad with means", bins.counts.size() * width, [=] VOXNEAR_DEVICE(std::int64_t i) {
-    float* column = points + i / width * room * width + i % width;
-    const std::int32_t count = counts[i / width];
-    float sum = 0;
-    for (std::int64_t at = 0; at < count; ++at) sum += column[at * width];
-    for (std::int64_t at = count; at < room; ++at) column[at * width] = sum / static_cast<float>(count);
-  });
+  executor.for_each("pad with means", bins.counts.size() * width,
+                    [=] VOXNEAR_DEVICE(std::int64_t i) {
+                      float* column = points + i / width * room * width + i % width;
+                      const std::int32_t count = counts[i / width];
+                      float sum = 0;
+                      for (std::int64_t at = 0; at < count; ++at) sum += column[at * width];
+                      for (std::int64_t at = count; at < room; ++at)
+                        column[at * width] = sum / static_cast<float>(count);
+                    });
 }
 
 VoxelBins bin(Context& context, const Array<float>& array, const BinOptions& given) {
@@ -72,7 +77,8 @@ VoxelBins bin(Context& context, const Array<float>& array, const BinOptions& giv
     is_first[rows[i]] = cells[i] != outside && (i == 0 || cells[i - 1] != cells[i]) ? 1 : 0;
   });
   executor.exclusive_scan(is_first, numbers, count);
-  const std::int64_t kept = std::min<std::int64_t>(options.most_voxels, context.read(numbers + count));
+  const std::int64_t kept =
+      std::min<std::int64_t>(options.most_voxels, context.read(numbers + count));
 
   VoxelBins bins{context.allocate<float>({kept, options.most_points, width}),
                  context.allocate<std::int32_t>({kept, 3}), context.allocate<std::int32_t>(kept),
@@ -93,7 +99,8 @@ VoxelBins bin(Context& context, const Array<float>& array, const BinOptions& giv
     voxels[rows[i]] = voxel < kept ? voxel : -1;
     if (voxel >= kept) return;
     for (std::int64_t column = 0; column < width && i - first < options.most_points; ++column) {
-      binned[(voxel * options.most_points + i - first) * width + column] = points[rows[i] * width + column];
+      binned[(voxel * options.most_points + i - first) * width + column] =
+          points[rows[i] * width + column];
     }
     if (i + 1 < count && cells[i + 1] == cell) return;
     counts[voxel] = static_cast<std::int32_t>(minimum(i + 1 - first, options.most_points));

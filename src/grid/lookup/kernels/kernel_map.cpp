@@ -115,11 +115,12 @@ void map_far(Executor& executor, GridView fine, TableView coarse, Relation relat
           const std::int64_t voxel = entry / taps;
           const std::int64_t tap = entry % taps;
           const int slot = list.slots[voxel];
-          const std::int64_t x =
-              along_x.first_fine(leaf.x + (slot >> 6)) + along_x.dilation * (tap / along_z.size / along_y.size);
-          const std::int64_t y =
-              along_y.first_fine(leaf.y + (slot >> 3 & 7)) + along_y.dilation * (tap / along_z.size % along_y.size);
-          const std::int64_t z = along_z.first_fine(leaf.z + (slot & 7)) + along_z.dilation * (tap % along_z.size);
+          const std::int64_t x = along_x.first_fine(leaf.x + (slot >> 6)) +
+                                 along_x.dilation * (tap / along_z.size / along_y.size);
+          const std::int64_t y = along_y.first_fine(leaf.y + (slot >> 3 & 7)) +
+                                 along_y.dilation * (tap / along_z.size % along_y.size);
+          const std::int64_t z =
+              along_z.first_fine(leaf.z + (slot & 7)) + along_z.dilation * (tap % along_z.size);
           out.rows.set(
               (coarse.rows[i].first + voxel) * out.voxel_step + tap * out.tap_step,
               fine.lookup_in_leaf(find_leaf(fine, leaf.member, x, y, z), static_cast<int>(x & 7),
