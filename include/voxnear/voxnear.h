@@ -3,8 +3,8 @@
 // Everything public, apart from voxnear/sycl.h and the views for kernels in voxnear/kernel/.
 
 #include "voxnear/array.h"
-#include "voxnear/dbscan.h"
 #include "voxnear/conv.h"
+#include "voxnear/dbscan.h"
 #include "voxnear/device.h"
 #include "voxnear/downsample.h"
 #include "voxnear/error.h"
@@ -16,7 +16,6 @@
 #include "voxnear/nvdb.h"
 #include "voxnear/outliers.h"
 #include "voxnear/periodic.h"
-#include "voxnear/reduce.h"
 #include "voxnear/pool.h"
 #include "voxnear/reduce.h"
 #include "voxnear/stream.h"

@@ -63,6 +63,12 @@ def test_icp_lands_on_the_reference(data, device):
     assert np.degrees(np.arccos(min(1, (np.trace(error[:3, :3]) - 1) / 2))) < 0.3
 
 
-def test_the_sparse_unet_learns(torch_device):
-    losses = example("sparse_unet")["train"](torch_device, steps=25)
-    assert losses[-1] < losses[0] / 4
+def test_the_sparse_unet_finds_the_ground(torch_device):
+    accuracy, guessing = example("sparse_unet")["train"](device=torch_device, steps=40)
+    assert 1 - accuracy < (1 - guessing) / 2
+
+
+def test_the_sparse_unet_learns_a_real_files_classes(data, torch_device):
+    train = example("sparse_unet")["train"]
+    accuracy, guessing = train(data / "clouds/autzen_trim.las", 4.0, torch_device, steps=40)
+    assert accuracy > guessing + 0.05

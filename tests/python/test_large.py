@@ -1,10 +1,11 @@
 """Sizes past 32 bits, with sampled checks. They need 50 GB of a GPU, and VOXNEAR_LARGE=1."""
 
+import importlib
 import os
 
 import pytest
 
-from voxnear import GridBatch, NeighborIndex
+from voxnear import GridBatch, NeighborIndex, Sites
 
 pytestmark = pytest.mark.skipif(not os.environ.get("VOXNEAR_LARGE"), reason="needs VOXNEAR_LARGE=1")
 
@@ -66,3 +67,29 @@ def test_a_nanovdb_buffer_of_more_than_4_gb(torch, cloud, members):
     assert torch.equal(back.coords(), grid.coords())
     assert torch.equal(back.row_splits, grid.row_splits)
     assert sorted(back.coords().tolist()) == sorted(ijk.tolist())
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_convolution_of_more_than_2_to_the_31_features(torch, cuda, dtype):
+    vt, rows, width = importlib.import_module("voxnear.torch"), 17_000_000, 128
+    line = torch.zeros(rows, 2, dtype=torch.int32, device=cuda)
+    line[:, 1] = torch.arange(rows, device=cuda)
+    sites = Sites(line)
+    plan = sites.conv_plan((1, 1, 3), output=sites)
+    x = torch.randn(rows, width, device=cuda, dtype=getattr(torch, dtype), requires_grad=True)
+    weight = torch.randn(3, width, width, device=cuda, requires_grad=True)
+    assert x.numel() > 2**31
+    y = vt.conv(x, weight, plan)
+    gradient = torch.zeros_like(y)
+    gradient[-50:].normal_()
+    found = y[-50:], *torch.autograd.grad(y, [x, weight], gradient)
+
+    tail = x.detach()[-51:].double().requires_grad_()
+    exact = sum(
+        torch.nn.functional.pad(tail, (0, 0, 0, 1))[t : t + 50] @ weight[t].double()
+        for t in range(3)
+    )
+    expected = exact, *torch.autograd.grad(exact, [tail, weight], gradient[-50:].double())
+    for a, b in zip((found[0], found[1][-51:], found[2]), expected, strict=True):
+        assert (a - b).norm() < 1e-3 * b.norm()
+    assert torch.equal(vt.pool(x, plan)[-1], x[-2:].amax(0))

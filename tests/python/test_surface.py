@@ -14,7 +14,15 @@ import pytest
 from voxnear import cli
 
 LISTING = Path(__file__).parents[1] / "surface/python.txt"
-MODULES = ["voxnear", "voxnear.open3d", "voxnear.cli", "voxnear.torch"]
+MODULES = [
+    "voxnear",
+    "voxnear.open3d",
+    "voxnear.cli",
+    "voxnear.torch",
+    "voxnear.spconv",
+    "voxnear.spconv.utils",
+    "voxnear.spconv.pytorch",
+]
 
 
 def parameters(function):
@@ -27,6 +35,11 @@ def parameters(function):
     return str(inspect.Signature(bare))
 
 
+def is_pytorchs(cls, attribute):
+    owner = next((each for each in cls.__mro__ if attribute in vars(each)), cls)
+    return owner.__module__.startswith("torch.")
+
+
 def members(name, value):
     if not inspect.isclass(value):
         yield name, parameters(value) if inspect.isroutine(value) else ""
@@ -35,9 +48,11 @@ def members(name, value):
     elif issubclass(value, Exception):
         yield name, ""
     else:
-        yield name, parameters(value.__init__)
+        yield name, "" if is_pytorchs(value, "__init__") else parameters(value.__init__)
         protocols = ("__len__", "__iter__", "__getitem__", "__array__", "__dlpack__")
         for attribute, member in inspect.getmembers(value):
+            if is_pytorchs(value, attribute):
+                continue
             if attribute in protocols or not attribute.startswith("_"):
                 yield from members(f"{name}.{attribute}", member)
 

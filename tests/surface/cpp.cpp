@@ -223,4 +223,27 @@ VOXNEAR_API void clusters_and_periodic_pairs(const AnyView& x, const NeighborInd
                      PeriodicPairs{found.pairs, found.shifts, found.distances});
 }
 
+VOXNEAR_API void convolutions(const AnyView& x, const GridBatch& g, Device d, const Stream& s) {
+  are<GridBatch>(g.conv_grid(3, 2, {}, 1), g.conv_grid(3, 2, 0, 1, 9, s),
+                 g.conv_transpose_grid(3, 2, {}, 1), g.conv_transpose_grid(3, 2, 0, 1, 9, s));
+  are<AnyArray>(g.kernel_map(g, 3, 1, 0, 2), g.kernel_map(g, 3, 1, {}, 2, {}, s));
+  are<KernelPairs>(g.kernel_pairs(g, 3, 1, 0, 2), g.kernel_pairs(g, 3, 1, {}, 2, {}, s));
+  const Sites sites(x, 2);
+  const ConvPlan plan = g.conv_plan(3);
+  are<Sites>(Sites(g), Sites(x, 2, d, s));
+  are<Array<std::int32_t>>(sites.indices(), sites.indices(2, s));
+  are<ConvPlan>(g.conv_plan(3, 1, 1, 1, 9, &g, s), sites.conv_plan(3),
+                sites.conv_plan(3, 1, 1, 1, 9, &sites, s), plan.transposed());
+  are<GridBatch>(sites.grid(), plan.input(), plan.output());
+  are<Int>(sites.rows(), plan.input_rows(), plan.output_rows(), plan.taps());
+  are<Device>(plan.device());
+  are<WeightLayout>(WeightLayout::taps_in_out);
+  const ConvOptions how{.layout = WeightLayout::out_taps_in, .allow_tf32 = true};
+  are<AnyArray>(conv(x, x, plan), conv(x, x, plan, x, how, s), conv_input_gradient(x, x, plan),
+                conv_input_gradient(x, x, plan, how, s), conv_weight_gradient(x, x, plan),
+                conv_weight_gradient(x, x, plan, DType::float32, how, s), pool(x, plan),
+                pool(x, plan, Reduction::mean, s), pool_gradient(x, x, x, plan),
+                pool_gradient(x, x, x, plan, Reduction::mean, s));
+}
+
 }  // namespace voxnear::surface

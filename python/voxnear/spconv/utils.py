@@ -8,6 +8,8 @@ import numpy as np
 from voxnear.spconv._voxels import Voxelizer
 from voxnear.spconv.tensorview import Tensor
 
+__all__ = ["Point2VoxelCPU3d"]
+
 
 class Point2VoxelCPU3d(Voxelizer):
     """Puts points into the voxels of a bounded range. The arguments are those of `PointToVoxel`."""

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "algorithms/conv/ops.h"
-#include "algorithms/conv/tune.h"
 #include "core/checks.h"
 #include "core/phase.h"
 #include "core/text.h"
@@ -93,7 +92,6 @@ struct Method {
     if ((is_half || (allow_tf32 && given == DType::float32)) &&
         fastest_engine_op.exists_on(context.device())) {
       engine = std::min(fastest_engine_op(context, given), engine_control().fastest_allowed);
-      engine = std::min(engine, static_cast<Engine>(tune("T_ENGINE", 2)));
     }
     if (engine == Engine::plain && is_half) dtype = DType::float32;
     if (!context.device().is_cpu()) width_multiple = size_of(dtype) == 2 ? 8 : 4;

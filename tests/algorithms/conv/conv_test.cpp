@@ -119,17 +119,17 @@ TEST_P(Conv, TakesAnyNumberOfTaps) {
   expect_submanifold(sites, Window::centred(5), 72, 72);
 }
 
-// Large maps have several windows, bands for each block, and parts of the weight's gradient.
+// Large maps have taller blocks, several bands for each, and parts of the weight's gradient.
 TEST_P(Conv, TakesManyRows) {
   const bool is_large = device().kind == DeviceKind::cuda && !small_asked();
-  const auto sites = random_sites(is_large ? 90 : 24, 0.1);
+  const auto sites = random_sites(is_large ? 60 : 24, 0.1);
   const Window window{{1, 3, 3}, {1, 1, 1}, {0, 1, 1}};
-  expect_submanifold(sites, window, 32, 32);
+  expect_submanifold(sites, window, 40, 32);
   if (is_large) {
     for (const int width : {64, 96, 128}) expect_submanifold(sites, window, 72, width);
   }
-  expect_submanifold(random_sites(is_large ? 50 : 8, 0.1), window, 72, 256);
-  expect_submanifold(random_sites(is_large ? 36 : 8, 0.1), window, 72, 256);
+  expect_submanifold(random_sites(is_large ? 45 : 8, 0.1), window, 72, 256);
+  expect_submanifold(random_sites(is_large ? 33 : 8, 0.1), window, 72, 256);
 }
 
 TEST_P(Conv, FollowsStridePaddingAndDilationOnEachAxis) {

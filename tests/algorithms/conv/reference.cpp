@@ -40,10 +40,12 @@ struct Format {
   }
 
   [[nodiscard]] std::uint16_t encode(double value) const {
+    if (value == 0) return 0;
+    if (std::abs(value) == 1) return (value < 0 ? 0x8000 : 0) | bias << mantissa;
     const int sign = std::signbit(value) ? 0x8000 : 0;
     if (!std::isfinite(value))
       return sign | (2 * bias + 1) << mantissa | (std::isnan(value) ? 1 : 0);
-    const int exponent = value == 0 ? 1 : std::max(1, std::ilogb(value) + bias);
+    const int exponent = std::max(1, std::ilogb(value) + bias);
     const auto steps = std::lrint(std::ldexp(std::abs(value), mantissa + bias - exponent));
     return sign | (((exponent - 1) << mantissa) + steps);
   }

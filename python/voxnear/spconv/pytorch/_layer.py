@@ -69,7 +69,7 @@ class WindowLayer(SparseModule):
             raise TypeError(f"input must be a SparseConvTensor, but is a {type(x).__name__}")
         if len(x.spatial_shape) != self.ndim:
             raise ValueError(
-                f"{type(self).__name__} has {self.ndim} axes, but spatial_shape is {x.spatial_shape}"
+                f"{type(self).__name__} has {self.ndim} axes, but the shape is {x.spatial_shape}"
             )
         return Window(self.kernel_size, self.stride, self.padding, self.dilation)
 

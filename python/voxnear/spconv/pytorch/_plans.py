@@ -72,6 +72,14 @@ class StoredMap(NamedTuple):
         raise TypeError("stored maps cannot be pickled; clear the tensor's indice_dict first")
 
 
+def check_indices(indices: Tensor, shape: Sequence[int]) -> None:
+    if indices.ndim != 2 or indices.shape[1] != 1 + len(shape):
+        raise ValueError(
+            f"indices must have shape [N, {1 + len(shape)}] to suit spatial_shape, "
+            f"but has {list(indices.shape)}"
+        )
+
+
 def _versioned(indices: Tensor) -> Tensor:
     """A tensor from `torch.inference_mode` has no version counter, but a copy made outside has."""
     if not indices.is_inference():
@@ -87,11 +95,7 @@ def sites_of(x: "SparseConvTensor", stored: StoredMap | None = None) -> KnownSit
     if stored is not None and stored.input.describes(x):
         x._sites = stored.input
         return x._sites
-    if x.indices.ndim != 2 or x.indices.shape[1] != 1 + len(x.spatial_shape):
-        raise ValueError(
-            f"indices must have shape [N, {1 + len(x.spatial_shape)}] to suit spatial_shape, "
-            f"but has {list(x.indices.shape)}"
-        )
+    check_indices(x.indices, x.spatial_shape)
     x.indices = _versioned(x.indices)
     with Call.build(x.indices, None, None) as call:
         rows = call.array(x.indices, "indices")
@@ -103,6 +107,8 @@ def sites_of(x: "SparseConvTensor", stored: StoredMap | None = None) -> KnownSit
 def submanifold_plan(known: KnownSites, window: Window, shape: Sequence[int]) -> Operands:
     key = (*window.kernel_size, *window.dilation)
     if key not in known.plans:
+        if not all(size % 2 for size in window.kernel_size):
+            raise RuntimeError(f"a submanifold kernel must be odd, but is {window.kernel_size}")
         size, _, _, dilation = window.in_3d()
         with Call.build(known.indices, None, None) as call:
             maps, _ = known.sites.conv_plan(
@@ -197,7 +203,7 @@ def restore_sites(
         )
     if stored.window.kernel_size != kernel_size or stored.output_shape != list(x.spatial_shape):
         raise ValueError(
-            f"indice_key {key!r} has kernel size {stored.window.kernel_size} and gave spatial_shape "
+            f"indice_key {key!r} has kernel size {stored.window.kernel_size} and gave the shape "
             f"{stored.output_shape}, but its inverse has {kernel_size} and {x.spatial_shape}"
         )
     out = x.shadow_copy()

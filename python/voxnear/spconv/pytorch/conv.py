@@ -88,8 +88,6 @@ class SparseConvolution(WindowLayer):
             )
         else:
             if self.subm:
-                if not all(size % 2 for size in self.kernel_size):
-                    raise RuntimeError(f"a submanifold kernel must be odd, not {self.kernel_size}")
                 plan, out = keep_sites(input, window, self.indice_key)
             elif self.inverse:
                 plan, out = restore_sites(input, self.kernel_size, self.indice_key)

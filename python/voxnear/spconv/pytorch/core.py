@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from voxnear.spconv.core import ConvAlgo
-from voxnear.spconv.pytorch._plans import KnownSites, StoredMap
+from voxnear.spconv.pytorch._plans import KnownSites, StoredMap, check_indices
 
 __all__ = ["ConvAlgo", "SparseConvTensor"]
 
@@ -46,11 +46,7 @@ class SparseConvTensor:
             raise ValueError(f"features must have shape [N, C], but has {list(features.shape)}")
         if indices.dtype is not torch.int32:
             raise TypeError(f"indices must be int32, but is {indices.dtype}; pass indices.int()")
-        if indices.ndim != 2 or indices.shape[1] != 1 + len(self.spatial_shape):
-            raise ValueError(
-                f"indices must have shape [N, {1 + len(self.spatial_shape)}] to suit spatial_shape, "
-                f"but has {list(indices.shape)}"
-            )
+        check_indices(indices, self.spatial_shape)
         if self.batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, but is {batch_size}")
         self._features = features

@@ -315,7 +315,7 @@ template <class T, int kEach>
 AnyArray multiply_outer_in(Context& context, const OuterProduct& product) {
   using Kernel = TileOuterProduct<T, kEach>;
   // Several waves of blocks on a large GPU, each with enough pairs to outweigh writing its sums.
-  const std::int64_t kWantedBlocks = tune("T_MMA_BLOCKS", 2048);
+  const std::int64_t kWantedBlocks = tune("T_MMA_BLOCKS", kEach == 4 ? 4096 : 2560);
   const std::int64_t kFewestTiles = tune("T_MMA_TILES", 64);
   OuterView<T> view(product, Kernel::kSide, Kernel::kSide, kWantedBlocks, kFewestTiles);
   AnyArray sums = view.allocate_sums(context);
@@ -347,8 +347,12 @@ AnyArray multiply_outer(Context& context, const OuterProduct& product) {
 __global__ void probe() {}
 
 Engine fastest_engine(Context& context, DType dtype) {
-  cudaFuncAttributes code{};
-  check_cuda(cudaFuncGetAttributes(&code, probe), "cudaFuncGetAttributes");
+  thread_local int known_device = -1;
+  thread_local cudaFuncAttributes code;
+  if (known_device != context.device().index) {
+    check_cuda(cudaFuncGetAttributes(&code, probe), "cudaFuncGetAttributes");
+    known_device = context.device().index;
+  }
   if (code.ptxVersion < 80 && dtype != DType::float16) return Engine::plain;
   const bool has_wgmma =
       code.binaryVersion == 90 && ops_of(Engine::wgmma).multiply.exists_on(context.device());

@@ -198,6 +198,13 @@ struct RingPosition {
   std::uint32_t parity = 0;
 };
 
+/// Reads a number here, although it is used much later.
+__device__ inline std::int32_t load_now(const std::int32_t* from) {
+  std::int32_t value = 0;
+  asm volatile("ld.global.b32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return value;
+}
+
 /// The rows of `kCount` adjacent slots.
 template <int kCount>
 struct Rows {

@@ -87,7 +87,7 @@ struct BlockOuterProduct {
     PatchSums sums[kPatches] = {};
     for (; tiles.next(view.map) >= 0; ring.advance()) {
       ring.full().wait(ring.parity);
-      if (fence) publish_shared();
+      publish_shared();
       wgmma_fence();
       VOXNEAR_UNROLL
       for (int row = 0; row < kTileSlots; row += 16) {
@@ -119,29 +119,27 @@ struct BlockOuterProduct {
   }
 
   OuterView<T> view;
-  bool fence;
 };
 
 template <class T, int kPatches>
 AnyArray launch(Context& context, const OuterProduct& product) {
   using Kernel = BlockOuterProduct<T, kPatches>;
   // Several waves of blocks, each with enough pairs to outweigh writing its sums.
-  const std::int64_t kWantedBlocks = tune("T_BLOCKS", 1024) * Kernel::kResident;
-  const std::int64_t kFewestTiles = tune("T_TILES", 96);
+  const std::int64_t kWantedBlocks = tune("T_BLOCKS", 2048);
+  const std::int64_t kFewestTiles = kPatches <= 4 ? 64 : 96;
   OuterView<T> view(product, Kernel::kIns, Kernel::kOuts, kWantedBlocks, kFewestTiles);
   AnyArray sums = view.allocate_sums(context);
   Executor(context).for_each_block<Kernel::kThreads, typename Kernel::Shared, Kernel::kResident>(
-      "weight gradient", view.tasks(), Kernel{view, tune("T_FENCE", 1) != 0});
+      "weight gradient", view.tasks(), Kernel{view});
   return sums;
 }
 
 AnyArray multiply_outer(Context& context, const OuterProduct& product) {
   const std::int64_t outs = product.targets.shape()[1];
-  if (std::min(product.sources.shape()[1], outs) <=
-      tune("T_NARROW", 64)) {  // most of a block would be padding
+  if (std::min(product.sources.shape()[1], outs) <= kPanel) {  // most of a block would be padding
     return ops_of(Engine::mma).multiply_outer(context, product);
   }
-  const bool wide = tune("T_WIDE", ceil_div(outs, 128) % 2 == 0);
+  const bool wide = ceil_div(outs, 128) % 2 == 0;
   return visit_half(product.sources.dtype(), [&]<class T>(T) {
     return (wide ? launch<T, 8> : launch<T, 4>)(context, product);
   });

@@ -7,7 +7,6 @@
 // tap.
 
 #include "algorithms/conv/hopper/instructions.h"
-#include "algorithms/conv/tune.h"
 
 namespace voxnear::detail::conv {
 namespace {
@@ -43,6 +42,7 @@ class BandTaps {
 
   __device__ BandTap next(const MapView& map) {
     if (left_ == 0) {
+      if (band_ * kTiles >= map.tiles) return {};
       if (++word_ == map.words) {
         word_ = 0;
         band_ += band_step_;
@@ -114,11 +114,15 @@ struct BandProduct {
     const int vector = lane % 8;
     const int first_slot = (4 * warp + lane / 8) * kEach;
     const int group = warp * 4 * kEach / kGroupRows;
-    Rows<kEach> next_rows{};
-    const auto look_up = [&](const BandTap& tap) {
-      if (tap.band < 0 || !tap.group_has(group)) return;
-      next_rows.load(map.sources_of(tap.band * kTiles + first_slot / kTileSlots, tap.tap) +
-                     first_slot % kTileSlots);
+    struct Turn {
+      BandTap tap;
+      Rows<kEach> rows;
+    };
+    const auto look_up = [&](Turn& turn) {
+      turn.tap = taps.next(map);
+      if (turn.tap.band < 0 || !turn.tap.group_has(group)) return;
+      const int tile = turn.tap.band * kTiles + first_slot / kTileSlots;
+      turn.rows.load(map.sources_of(tile, turn.tap.tap) + first_slot % kTileSlots);
     };
     const auto prefetch_band = [&](int band) {
       for (int tile = band * kTiles + warp; tile < min(band * kTiles + kTiles, int(map.tiles));
@@ -129,17 +133,10 @@ struct BandProduct {
       }
     };
 
-    BandTap next = taps.next(map);
-    look_up(next);
-    prefetch_band(next.band);
-    prefetch_band(next.band + bands_at_once);
-    while (next.band >= 0) {
-      const BandTap tap = next;
-      const Rows<kEach> rows = next_rows;
-      next = taps.next(map);
-      look_up(next);
+    const auto copy = [&](Turn& turn) {
+      const BandTap& tap = turn.tap;
+      const Rows<kEach>& rows = turn.rows;
       if (tap.last) prefetch_band(tap.band + 2 * bands_at_once);
-
       for (int in = 0; in < view.ins; in += kPanel, ring.advance()) {
         const bool whole = in + kPatch < view.ins;
         ring.free().wait(ring.parity ^ 1);
@@ -160,6 +157,20 @@ struct BandProduct {
         }
         ring.full().arrive_after_copies();
       }
+      look_up(turn);
+    };
+
+    // Three taps take turns, so that the rows of each are read two taps before they are copied.
+    Turn turns[3] = {};
+    VOXNEAR_UNROLL
+    for (Turn& turn : turns) look_up(turn);
+    prefetch_band(turns[0].tap.band);
+    prefetch_band(turns[0].tap.band + bands_at_once);
+    while (turns[0].tap.band >= 0) {
+      VOXNEAR_UNROLL
+      for (Turn& turn : turns) {
+        if (turn.tap.band >= 0) copy(turn);
+      }
     }
     wait_for_copies();
   }
@@ -167,11 +178,18 @@ struct BandProduct {
   __device__ void multiply(BandTaps<kTiles> taps, Ring ring, int first_patch, int warp) const {
     const int first_group = warp / 4 * kGroupsEach;
     for (BandTap tap = taps.next(view.map); tap.band >= 0; tap = taps.next(view.map)) {
+      std::int32_t rows[kGroupsEach][2];
+      VOXNEAR_UNROLL
+      for (int i = 0; i < 2 * kGroupsEach; ++i) {
+        const int slot =
+            (first_group + i / 2) * kGroupRows + warp % 4 * 16 + i % 2 * 8 + Group().lane() / 4;
+        rows[i / 2][i % 2] = load_now(view.map.targets_of(tap.band * kTiles) + slot);
+      }
       PatchSums sums[kGroupsEach][kPatches] = {};
       for (;; tap = taps.next(view.map)) {
         for (int in = 0; in < view.ins; in += kPanel, ring.advance()) {
           ring.full().wait(ring.parity);
-          if (fence) publish_shared();
+          publish_shared();
           VOXNEAR_UNROLL
           for (int i = 0; i < kGroupsEach; ++i) {
             if (!tap.group_has(first_group + i)) continue;
@@ -191,9 +209,7 @@ struct BandProduct {
       VOXNEAR_UNROLL
       for (int i = 0; i < kGroupsEach; ++i) {
         pin(sums[i]);
-        write(sums[i],
-              std::int64_t{tap.band} * kRows + (first_group + i) * kGroupRows + warp % 4 * 16,
-              first_patch);
+        write(sums[i], rows[i], first_patch);
       }
     }
   }
@@ -211,24 +227,22 @@ struct BandProduct {
     wgmma_commit();
   }
 
-  /// Adds the bias to a warp's 16 slots, and writes them.
-  __device__ void write(const PatchSums (&sums)[kPatches], std::int64_t first_slot,
+  /// Adds the bias to a lane's two rows, and writes them.
+  __device__ void write(const PatchSums (&sums)[kPatches], const std::int32_t (&rows)[2],
                         int first_patch) const {
     const int lane = Group().lane();
-    const std::int64_t rows[] = {__ldg(view.map.targets + first_slot + lane / 4),
-                                 __ldg(view.map.targets + first_slot + lane / 4 + 8)};
     VOXNEAR_UNROLL
     for (int p = 0; p < kPatches; ++p) {
       const int out = (first_patch + p) * kPatch + lane % 4 * 8;
       if (out >= view.outs) continue;
       const auto* bias = reinterpret_cast<const float4*>(view.weight.bias + out);
-      const float4 low = bias[0];
-      const float4 high = bias[1];
+      const float4 low = has_bias ? bias[0] : float4{};
+      const float4 high = has_bias ? bias[1] : float4{};
       VOXNEAR_UNROLL
       for (int half = 0; half < 2; ++half) {
         const float* own = sums[p].at + 2 * half;
         if (rows[half] < 0) continue;
-        *reinterpret_cast<uint4*>(view.targets + rows[half] * view.outs + out) = {
+        *reinterpret_cast<uint4*>(view.targets + std::int64_t{rows[half]} * view.outs + out) = {
             rounded_pair<T>(own[0] + low.x, own[1] + low.y),
             rounded_pair<T>(own[4] + low.z, own[5] + low.w),
             rounded_pair<T>(own[8] + high.x, own[9] + high.y),
@@ -239,7 +253,7 @@ struct BandProduct {
 
   ProductView<T> view;
   int bands_at_once;
-  bool fence;
+  bool has_bias;
 };
 
 template <class T, int kGroupsEach, int kPatches>
@@ -251,11 +265,11 @@ void launch(Context& context, const Product& product, int multiprocessors) {
   const int bands = std::clamp(multiprocessors / column_blocks, 1,
                                static_cast<int>(product.map.tiles / Kernel::kTiles));
   executor.for_each_block<Kernel::kThreads, typename Kernel::Shared>(
-      "convolve", bands * column_blocks, Kernel{{product, weight}, bands, tune("T_FENCE", 1) != 0});
+      "convolve", bands * column_blocks, Kernel{{product, weight}, bands, !product.bias.empty()});
 }
 
 void multiply(Context& context, const Product& product) {
-  if (product.weight.ins <= tune("T_THIN", kPatch)) {  // half of each panel would be empty
+  if (product.weight.ins <= kPatch) {  // half of each panel would be empty
     return ops_of(Engine::mma).multiply(context, product);
   }
   int multiprocessors = 0;
@@ -263,16 +277,19 @@ void multiply(Context& context, const Product& product) {
                                     context.device().index),
              "cudaDeviceGetAttribute");
   const int out_patches = ceil_div(product.weight.outs, kPatch);
-  const int patches = ceil_div(out_patches, ceil_div(out_patches, 4));
-  const std::int64_t tall_blocks = product.map.tiles / 8 * ceil_div(out_patches, patches);
-  int choice = patches - 1;
-  if (tall_blocks < multiprocessors)
-    choice = patches > 2 && 4 * tall_blocks > multiprocessors ? 5 : 4;
-  choice = tune("T_SHAPE", choice);
+  const auto blocks = [&](int band_tiles, int patches) {
+    return product.map.tiles / band_tiles * ceil_div(out_patches, patches);
+  };
+  // The largest shape that keeps most multiprocessors busy reads the fewest bytes.
+  const int enough = multiprocessors * 2 / 3;
+  const int even_share = ceil_div(out_patches, ceil_div(out_patches, 4));
   visit_half(product.sources.dtype(), [&]<class T>(T) {
-    const std::array launchers{launch<T, 2, 1>, launch<T, 2, 2>, launch<T, 2, 3>, launch<T, 2, 4>,
-                               launch<T, 1, 2>, launch<T, 1, 4>, launch<T, 1, 8>};
-    launchers[choice](context, product, multiprocessors);
+    const std::array tall{launch<T, 2, 1>, launch<T, 2, 2>, launch<T, 2, 3>, launch<T, 2, 4>};
+    const auto chosen = out_patches % 8 == 0 && blocks(4, 8) >= enough ? launch<T, 1, 8>
+                        : blocks(8, even_share) >= enough              ? tall[even_share - 1]
+                        : even_share > 2 && blocks(4, 4) >= enough     ? launch<T, 1, 4>
+                                                                       : launch<T, 1, 2>;
+    chosen(context, product, multiprocessors);
   });
 }
 
