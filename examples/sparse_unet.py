@@ -75,7 +75,7 @@ def landscape(rng: np.random.Generator) -> tuple[npt.NDArray[np.float64], npt.ND
 
 
 def voxelize(path: str | None, size: float, device: str) -> Voxels:
-    """A voxel is ground if any of its points is. Its features are 1 and its lowest point's height."""
+    """A voxel is ground if any of its points is. Its features are 1 and its lowest height."""
     if path is None:
         points, is_ground = landscape(np.random.default_rng(0))
     else:

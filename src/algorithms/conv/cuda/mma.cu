@@ -7,7 +7,6 @@
 // that are multiplied. The four lanes of one g hold a *slice* of a row: 64 bytes.
 
 #include "algorithms/conv/cuda/fragments.h"
-#include "algorithms/conv/tune.h"
 
 namespace voxnear::detail::conv {
 namespace {
@@ -315,8 +314,8 @@ template <class T, int kEach>
 AnyArray multiply_outer_in(Context& context, const OuterProduct& product) {
   using Kernel = TileOuterProduct<T, kEach>;
   // Several waves of blocks on a large GPU, each with enough pairs to outweigh writing its sums.
-  const std::int64_t kWantedBlocks = tune("T_MMA_BLOCKS", kEach == 4 ? 4096 : 2560);
-  const std::int64_t kFewestTiles = tune("T_MMA_TILES", 64);
+  constexpr std::int64_t kWantedBlocks = kEach == 4 ? 4096 : 2560;
+  constexpr std::int64_t kFewestTiles = 64;
   OuterView<T> view(product, Kernel::kSide, Kernel::kSide, kWantedBlocks, kFewestTiles);
   AnyArray sums = view.allocate_sums(context);
   Executor(context)

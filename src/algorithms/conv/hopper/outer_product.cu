@@ -5,7 +5,6 @@
 // each for half of the input channels.
 
 #include "algorithms/conv/hopper/instructions.h"
-#include "algorithms/conv/tune.h"
 
 namespace voxnear::detail::conv {
 namespace {
@@ -125,8 +124,8 @@ template <class T, int kPatches>
 AnyArray launch(Context& context, const OuterProduct& product) {
   using Kernel = BlockOuterProduct<T, kPatches>;
   // Several waves of blocks, each with enough pairs to outweigh writing its sums.
-  const std::int64_t kWantedBlocks = tune("T_BLOCKS", 2048);
-  const std::int64_t kFewestTiles = kPatches <= 4 ? 64 : 96;
+  constexpr std::int64_t kWantedBlocks = 2048;
+  constexpr std::int64_t kFewestTiles = kPatches <= 4 ? 64 : 96;
   OuterView<T> view(product, Kernel::kIns, Kernel::kOuts, kWantedBlocks, kFewestTiles);
   AnyArray sums = view.allocate_sums(context);
   Executor(context).for_each_block<Kernel::kThreads, typename Kernel::Shared, Kernel::kResident>(

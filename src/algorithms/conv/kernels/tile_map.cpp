@@ -4,20 +4,17 @@
 #include <bit>
 
 #include "algorithms/conv/plan_ops.h"
-#include "algorithms/conv/tune.h"
 #include "backend/executor.h"
 
 namespace voxnear::detail::conv {
 namespace {
 
-/// Rows are sorted only within windows of 2^this neighbouring voxels. Larger windows give tiles
-/// with fewer unused taps; smaller ones keep the features that a window reads in the L2 cache.
+/// Rows are sorted only within windows of 2^this neighbouring voxels. Up to about this size, fewer
+/// unused taps in a tile are worth more than rows that stay in the L2 cache.
 constexpr int kWindowBits = 20;
 
 /// A warp reads one row of the kernel map at a time, and this many before it uses the first.
 constexpr int kRowsInFlight = std::min(8, Group::kLanes);
-
-constexpr int kBandSlots = kTileSlots * kTileMultiple;
 
 /// The position of a mask in the Gray code, in which neighbours differ by few bits.
 VOXNEAR_DEVICE std::uint32_t gray_rank(std::uint32_t mask) {
@@ -30,9 +27,9 @@ VOXNEAR_DEVICE std::uint32_t gray_rank(std::uint32_t mask) {
 Array<std::uint32_t> sort_items(Executor& executor, const std::int32_t* kernel_map, int taps,
                                 const OrderView targets) {
   const std::int64_t count = targets.items;
-  const int window_shift = tune("T_WINDOW", kWindowBits);
+
   const auto window_bits =
-      static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1) >> window_shift));
+      static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1) >> kWindowBits));
   // Where a key has too few bits, each stands for several consecutive taps.
   const int taps_per_bit = (taps - 1) / (32 - window_bits) + 1;
   const int mask_bits = (taps - 1) / taps_per_bit + 1;
@@ -64,32 +61,11 @@ Array<std::uint32_t> sort_items(Executor& executor, const std::int32_t* kernel_m
           }
         }
         if (run * Group::kLanes + group.lane() >= count) return;
-        keys[item] =
-            static_cast<std::uint32_t>(item >> window_shift << mask_bits) | gray_rank(mask);
+        keys[item] = static_cast<std::uint32_t>(item >> kWindowBits << mask_bits) | gray_rank(mask);
         items[item] = static_cast<std::uint32_t>(item);
       });
   executor.sort_pairs(key_array, item_array, window_bits + mask_bits);
   return item_array;
-}
-
-/// Sorting by taps scatters each region's rows over the whole map. Putting the *bands* of 256 slots
-/// back in the order of their middle voxels lets those that run together share rows in the cache.
-Array<std::uint32_t> order_bands(Executor& executor, const std::uint32_t* items,
-                                 std::int64_t count) {
-  const std::int64_t bands = (count + kBandSlots - 1) / kBandSlots;
-  auto key_array = executor.context().allocate<std::uint32_t>(bands);
-  auto band_array = executor.context().allocate<std::uint32_t>(bands);
-  std::uint32_t* keys = key_array.data();
-  std::uint32_t* order = band_array.data();
-  executor.for_each("place bands", bands, [=] VOXNEAR_DEVICE(std::int64_t band) {
-    // The last band has the padding, and stays last.
-    keys[band] = band + 1 < bands ? items[band * kBandSlots + kBandSlots / 2]
-                                  : static_cast<std::uint32_t>(count);
-    order[band] = static_cast<std::uint32_t>(band);
-  });
-  executor.sort_pairs(key_array, band_array,
-                      static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))));
-  return band_array;
 }
 
 /// A tile's sources at 32 taps, on their way from rows by voxel to rows by tap.
@@ -108,22 +84,13 @@ void tile_map(Context& context, const Array<std::int32_t>& table, const OrderVie
   const std::int32_t* kernel_map = table.data();
   const auto sorted = sort_items(executor, kernel_map, map.taps, targets);
   const std::uint32_t* items = sorted.data();
-  const auto band_order = targets.items > 65536 && tune("T_BANDS", 0) != 0
-                              ? order_bands(executor, items, targets.items)
-                              : Array<std::uint32_t>();
-  const std::uint32_t* bands = band_order.data();
 
   executor.for_each_group<Transposing>(
       "fill tiles", map.tiles,
       [=] VOXNEAR_DEVICE(const Group& group, std::int64_t tile, Transposing& shared) {
         std::int32_t* rows = map.targets_of(tile);
         for (int slot = group.lane(); slot < kTileSlots; slot += Group::kLanes) {
-          const std::int64_t at =
-              (bands == nullptr ? tile
-                                : std::int64_t{bands[tile / kTileMultiple]} * kTileMultiple +
-                                      tile % kTileMultiple) *
-                  kTileSlots +
-              slot;
+          const std::int64_t at = tile * kTileSlots + slot;
           const bool used = at < targets.items;
           rows[slot] = used ? targets.row_of(items[at]) : -1;
           shared.voxels[slot] = used ? static_cast<std::int32_t>(targets.voxel_of(items[at])) : -1;
