@@ -23,7 +23,7 @@ if(differing)
 endif()
 
 # Code for sm_90a runs on no other architecture, so it is built beside the rest.
-if(hopper_sources AND CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)(90a?(-real)?|all|all-major)(;|$)")
+if(hopper_sources AND CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)(90a?(-real)?|all|all-major|native)(;|$)")
   add_library(voxnear_hopper OBJECT ${hopper_sources})
   set_target_properties(voxnear_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
   target_compile_options(voxnear_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)

@@ -98,9 +98,9 @@ class SparseConvTensor:
         )
         out = self._features.new_zeros(self.batch_size, *shape)
         member, *coordinates = self.indices.to(out.device, torch.int64).unbind(1)
-        out[(member, *([slice(None)] * len(channels) if channels_first else []), *coordinates)] = (
-            self._features
-        )
+        between = [slice(None)] * len(channels) if channels_first else []
+        place: Any = member, *between, *coordinates
+        out[place] = self._features
         return out
 
     @classmethod

@@ -17,9 +17,9 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     largest, *others = sorted(tens, key=lambda x: -len(x.indices))
     indices = torch.cat([x.indices for x in (largest, *others)])
     features = torch.cat([x.features for x in (largest, *others)])
-    sites, rows = indices.unique(dim=0, return_inverse=True)
+    sites, rows = torch.unique(indices, dim=0, return_inverse=True)
     sums = voxnear.torch.reduce_rows(features, rows, len(sites), "sum")
     own = rows[: len(largest.indices)]
-    if len(own.unique()) == len(own) == len(sites):
+    if len(torch.unique(own)) == len(own) == len(sites):
         return largest.replace_feature(sums[own])
     return SparseConvTensor(sums, sites, largest.spatial_shape, largest.batch_size)
