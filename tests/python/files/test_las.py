@@ -208,6 +208,36 @@ def test_laszip_reads_what_lazrs_does_not(tmp_path, capfd, kind):
     assert "panicked" not in capfd.readouterr().err
 
 
+def test_a_range_of_rows_in_chunks_of_varying_size(tmp_path, monkeypatch):
+    lazrs = pytest.importorskip("lazrs")
+    monkeypatch.setattr(reader, "_CHUNK_BYTES", 60)
+    content, settings, points = small_laz(tmp_path / "a.laz", 6)
+    records = laspy.read(tmp_path / "a.laz").points.array.tobytes()
+    content[settings + 12 : settings + 16] = b"\xff" * 4
+    with (tmp_path / "a.laz").open("wb") as file:
+        file.write(content[:points])
+        zipper = lazrs.LasZipCompressor(file, lazrs.LazVlr(bytes(content[settings:points])))
+        zipper.compress_chunks([records[:30], records[30:120], records[120:]])
+        zipper.done()
+    for begin in range(5):
+        part = LasFile(tmp_path / "a.laz").read([], begin)
+        assert part.points[:, 0].tolist() == list(range(begin, 5))
+
+
+@pytest.mark.parametrize("point_format", [4, 9])
+def test_wave_packets_survive_laz(tmp_path, point_format):
+    pytest.importorskip("laszip")
+    before = survey(tmp_path / "a.las", point_format)
+    if before.evlrs:
+        with pytest.raises(ValueError, match=r"write \.las"):
+            write_cloud(tmp_path / "a.laz", read_cloud(tmp_path / "a.las"))
+        before.evlrs = None
+        before.write(tmp_path / "a.las")
+    write_cloud(tmp_path / "a.laz", read_cloud(tmp_path / "a.las"))
+    after = laspy.read(tmp_path / "a.laz", laz_backend=laspy.LazBackend.Laszip)
+    assert after.points.array.tobytes() == before.points.array.tobytes()
+
+
 def test_a_cut_laz_is_a_format_error(tmp_path):
     content, _, points = small_laz(tmp_path / "a.laz", 3)
     for size in range(points, len(content) - 20, 17):

@@ -52,6 +52,37 @@ def _has_chunk_table(file: BinaryIO, points_at: int, size: int) -> bool:
     return bool(version == 0 and chunks <= at - points_at)
 
 
+def _decode_chunks(
+    file: BinaryIO, settings: bytes, chunks: list[tuple[int, int]], skip: int, record_bytes: int
+) -> Iterator[memoryview]:
+    """The records after the first `skip` bytes. `chunks` has the rows and the bytes of each."""
+    lazrs = need("lazrs", "reading LAZ")
+    for rows, size in chunks:
+        if skip >= rows * record_bytes:
+            file.seek(size, io.SEEK_CUR)
+        else:
+            records = bytearray(rows * record_bytes)
+            lazrs.decompress_points_with_chunk_table(
+                file.read(size), settings, records, [(rows, size)]
+            )
+            yield memoryview(records)[skip:]
+        skip = max(0, skip - rows * record_bytes)
+
+
+def _fill_from(pieces: Iterator[memoryview]) -> _Fill:
+    left = memoryview(b"")
+
+    def fill(buffer: Any) -> None:
+        nonlocal left
+        room = memoryview(buffer)
+        while room:
+            left = left or next(pieces)
+            size = min(len(room), len(left))
+            room[:size], room, left = left[:size], room[size:], left[size:]
+
+    return fill
+
+
 class LasFile:
     """A LAS or LAZ file whose header is checked. It holds nothing open, and can be pickled.
 
@@ -106,7 +137,8 @@ class LasFile:
         check_holds(len(self), "points", sum(rows for rows, _ in chunks))
         check_holds(sum(size for _, size in chunks), "compressed bytes", self._size - points_at)
         if described.uses_variable_size_chunks() and begin > 0:
-            return None  # lazrs seeks to the wrong row in these
+            file.seek(points_at + 8)  # lazrs seeks to the wrong row in these, as COPC has them
+            return _fill_from(_decode_chunks(file, settings, chunks, begin * record, record))
         if get_num_threads() > 1 and max(chunks)[0] * record <= _LARGEST_PARALLEL_CHUNK:
             file.seek(points_at)
             decoder = lazrs.ParLasZipDecompressor(file, settings)

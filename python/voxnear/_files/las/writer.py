@@ -97,18 +97,25 @@ def _write_later_records(writer: Any, later: Any) -> None:
         at += EXTENDED_RECORD.size + len(record.record_data)
 
 
+def _compressor(fixed: Any, later: Any) -> Any:
+    backends = need("laspy", "writing LAS").LazBackend
+    if not fixed.point_format.has_waveform_packet:
+        need("lazrs", "writing LAZ")
+        return backends.LazrsParallel if get_num_threads() > 1 else backends.Lazrs
+    # lazrs 0.8 changes the wave packets of formats 9 and 10, and LASzip cannot read its 4 and 5.
+    if later:  # for which LASzip's writer would have to read the new file
+        raise ValueError("wave packets and records after the points do not go in LAZ; write .las")
+    need("laszip", "writing LAZ with wave packets")
+    return backends.Laszip
+
+
 def write_records(
     path: Path, header: Header, chunks: Iterable[NDArray[Any]], note: Callable[[str], None]
 ) -> None:
     """Writes records of `header.dtype`, compressed if the name ends in .laz, all or nothing."""
     laspy = need("laspy", "writing LAS")
     fixed, later = _laspy_header(header, note)
-    backend = None
-    if path.suffix.lower() == ".laz":
-        need("lazrs", "writing LAZ")
-        backend = (
-            laspy.LazBackend.LazrsParallel if get_num_threads() > 1 else laspy.LazBackend.Lazrs
-        )
+    backend = _compressor(fixed, later) if path.suffix.lower() == ".laz" else None
     dtype = fixed.point_format.dtype()
     with replacing(path) as file:
         if not file.seekable():
