@@ -12,7 +12,7 @@ seconds=${2:-1200}
 
 if [ "$reader" = text ]; then
   while ((SECONDS < seconds)); do
-    VOXNEAR_EXAMPLES=5000 .venv/bin/python -m pytest -q tests/python/files -m hypothesis
+    VOXNEAR_EXAMPLES=${VOXNEAR_EXAMPLES:-5000} .venv/bin/python -m pytest -q tests/python/files -m hypothesis
   done
   exit
 fi
