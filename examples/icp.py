@@ -18,13 +18,6 @@ def thin(points: Floats, voxel_size: float) -> Floats:
     return np.asarray(voxnear.voxel_downsample(points.astype(np.float64), voxel_size).points)
 
 
-def normals_of(points: Floats, index: voxnear.NeighborIndex, k: int = 20) -> Floats:
-    """For each point, the direction in which its k nearest spread least."""
-    patches = points[index.knn(points, min(k, len(points))).indices]
-    patches -= patches.mean(1, keepdims=True)
-    return np.linalg.eigh(patches.transpose(0, 2, 1) @ patches).eigenvectors[:, :, 0]
-
-
 def motion(twist: Floats) -> Floats:
     """The 4 x 4 transform of a small rotation vector and a translation."""
     x, y, z = twist[:3] / 2
@@ -41,7 +34,7 @@ def align(
     """The transform that takes `source` onto `target`."""
     source, target = thin(source, voxel_size), thin(target, voxel_size)
     index = voxnear.NeighborIndex(target, device=device)
-    normals = normals_of(target, index)
+    normals = voxnear.normals(index, k=20).normals
     transform = np.eye(4)
     # The reach shrinks as the scans close in, so that what only one of them sees stops pulling.
     for reach in np.geomspace(10 * voxel_size, 3 * voxel_size, rounds):

@@ -8,6 +8,7 @@
 #include "voxnear/device.h"
 #include "voxnear/downsample.h"
 #include "voxnear/error.h"
+#include "voxnear/farthest.h"
 #include "voxnear/grid_batch.h"
 #include "voxnear/hash_map.h"
 #include "voxnear/memory.h"

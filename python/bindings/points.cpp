@@ -1,6 +1,7 @@
 // Operators on points.
 
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/variant.h>
 
 #include <array>
 #include <bit>
@@ -9,6 +10,7 @@
 #include "algorithms/outliers/ops.h"
 #include "binding.h"
 #include "interrupt.h"
+#include "voxnear/farthest.h"
 #include "voxnear/normals.h"
 #include "voxnear/outliers.h"
 
@@ -60,6 +62,39 @@ void bind_outliers(nb::module_& module) {
       Interruptible());
 }
 
+/// One count for all members, a ratio, or a count for each.
+using Count = std::variant<std::int64_t, double, std::vector<std::int64_t>>;
+
+void bind_farthest(nb::module_& module) {
+  module.def(
+      "farthest_points",
+      [](const std::variant<const NeighborIndex*, AnyView>& points, const Count& count,
+         const RowSplits& row_splits, const std::vector<std::int64_t>& start, Device device,
+         const Stream& stream, bool pad, bool dense, bool wide_indices, bool check) {
+        const SampleCount counts = std::visit(
+            []<class T>(const T& given) {
+              if constexpr (std::is_same_v<T, double>) {
+                return SampleCount::of_ratio(given);
+              } else {
+                return SampleCount(given);
+              }
+            },
+            count);
+        const FarthestOptions options{
+            row_splits, start, pad, dense, wide_indices ? DType::int64 : DType::int32,
+            device,     check};
+        const auto* index = std::get_if<const NeighborIndex*>(&points);
+        const Samples samples =
+            index != nullptr ? farthest_points(**index, counts, options, stream)
+                             : farthest_points(std::get<AnyView>(points), counts, options, stream);
+        return std::tuple(samples.indices, samples.row_splits);
+      },
+      nb::arg("points"), nb::arg("count"), nb::arg("row_splits").none(), nb::arg("start"),
+      nb::arg("device"), nb::arg("stream"), nb::arg("pad") = false, nb::arg("dense") = false,
+      nb::arg("wide_indices") = true, nb::arg("check") = true, Interruptible());
+}
+
+const Section farthest_section(bind_farthest);
 const Section normals_section(bind_normals);
 const Section outliers_section(bind_outliers);
 

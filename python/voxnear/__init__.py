@@ -8,6 +8,7 @@ from voxnear import _released_names
 from voxnear._algorithms.cluster import dbscan
 from voxnear._algorithms.conv import ConvPlan, Sites, conv, pool
 from voxnear._algorithms.downsample import Downsampled, voxel_downsample
+from voxnear._algorithms.farthest import Samples, farthest_points
 from voxnear._algorithms.normals import Normals, normals
 from voxnear._algorithms.outliers import outliers
 from voxnear._algorithms.periodic import PeriodicPairs, periodic_pairs
@@ -63,6 +64,7 @@ __all__ = [
     "PeriodicPairs",
     "RadiusChunk",
     "RadiusResult",
+    "Samples",
     "Sites",
     "Stream",
     "__version__",
@@ -70,6 +72,7 @@ __all__ = [
     "dbscan",
     "describe",
     "devices",
+    "farthest_points",
     "get_num_threads",
     "inspect_nvdb",
     "load_nvdb",

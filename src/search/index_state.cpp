@@ -1,25 +1,12 @@
 #include "search/index_state.h"
 
-#include <algorithm>
-
+#include "primitives/member_sizes.h"
 #include "search/tree/tree.h"
 
 namespace voxnear::detail {
 
 using search::Searcher;
 using search::SearcherPointer;
-
-namespace {
-
-std::int64_t largest_member(const Splits& splits) {
-  std::int64_t largest = splits.host.empty() ? splits.rows : 0;
-  for (std::size_t g = 1; g < splits.host.size(); ++g) {
-    largest = std::max(largest, splits.host[g] - splits.host[g - 1]);
-  }
-  return largest;
-}
-
-}  // namespace
 
 IndexState::IndexState(Context& context, Cloud cloud, const IndexOptions& options, Device home)
     : cloud_(std::move(cloud)), options_(options), home_(home) {

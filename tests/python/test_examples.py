@@ -72,3 +72,8 @@ def test_the_sparse_unet_learns_a_real_files_classes(data, torch_device):
     train = example("sparse_unet")["train"]
     accuracy, guessing = train(data / "clouds/autzen_trim.las", 4.0, torch_device, steps=40)
     assert accuracy > guessing + 0.05
+
+
+def test_the_pointnet_layer_learns(torch_device):
+    losses = example("pointnet")["train"](torch_device, steps=60)
+    assert losses[-1] < losses[0] / 2

@@ -41,7 +41,12 @@ def tables(points, splits, device):
     ]
 
 
-@pytest.mark.parametrize("work", [searches, grids, tables])
+def operators(points, splits, device):
+    index = NeighborIndex(points, splits, device=device)
+    return [*voxnear.normals(index), voxnear.outliers(index), *voxnear.farthest_points(index, 200)]
+
+
+@pytest.mark.parametrize("work", [searches, grids, tables, operators])
 def test_every_device_gives_the_bytes_of_one_cpu_thread(device, work):
     points = np.random.default_rng(0).normal(0, 0.4, (ROWS, 3)).astype(np.float32)
     splits = [0, 100, 100, 25_000, ROWS]

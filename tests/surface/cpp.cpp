@@ -246,4 +246,38 @@ VOXNEAR_API void convolutions(const AnyView& x, const GridBatch& g, Device d, co
                 pool_gradient(x, x, x, plan, Reduction::mean, s));
 }
 
+VOXNEAR_API void point_operators(const AnyView& x, const NeighborIndex& index, Device d,
+                                 const Stream& s) {
+  const Normals fit = normals(x);
+  are<Normals>(normals(index), normals(x, 8, {x, 1.0, x, d}, s), normals(index, 8, {}, s),
+               Normals{fit.normals, fit.eigenvalues});
+  are<Array<bool>>(outliers(x), outliers(index), outliers(x, 8, {x, 1.0, d}, s),
+                   outliers(index, 8, {}, s));
+
+  const Samples samples = farthest_points(x, 1);
+  const FarthestOptions sampling{.row_splits = x,
+                                 .start = {0},
+                                 .pad = true,
+                                 .dense = true,
+                                 .index_dtype = DType::int64,
+                                 .device = d,
+                                 .check = false};
+  are<Samples>(farthest_points(index, Ints{1}), farthest_points(x, 1, sampling, s),
+               farthest_points(index, SampleCount::of_ratio(0.5), {}, s),
+               Samples{samples.indices, samples.row_splits});
+
+  const ReducedRows reduced = reduce_rows(x, x, 1);
+  are<ReducedRows>(reduce_rows(x, x, 1, Reduction::max, {true, false, d}, s),
+                   ReducedRows{reduced.features, reduced.saved});
+  are<AnyArray>(reduce_rows_gradient(x, x, Reduction::sum, x),
+                reduce_rows_gradient(x, x, Reduction::sum, x, s));
+
+  are<VoxelOrder>(VoxelOrder::first, VoxelOrder::grid);
+  const DownsampledFields merged =
+      voxel_downsample_fields(x, {1, 2, 3}, {{"label", x, Reduction::mode}},
+                              {.reduce = Reduction::lowest, .order = VoxelOrder::grid}, s);
+  are<Downsampled>(merged, voxel_downsample_fields(x, {1, 2, 3}, {}));
+  are<std::vector<AnyArray>>(merged.fields);
+}
+
 }  // namespace voxnear::surface

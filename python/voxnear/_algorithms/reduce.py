@@ -5,6 +5,7 @@ from typing import Any
 from voxnear import _core
 from voxnear._arrays.arguments import choice, integer
 from voxnear._arrays.call import Array, Call
+from voxnear._arrays.gradients import warn_if_dropped
 
 REDUCTIONS = ("mean", "sum", "min", "max")
 
@@ -39,6 +40,7 @@ def reduce_rows(
     Raises:
         ValueError, TypeError: an argument, which the message names, is not as described.
     """
+    warn_if_dropped("reduce_rows", "voxnear.torch.reduce_rows", features)
     with Call.build(features, device, stream) as call:
         reduced, _ = _core.reduce_rows(
             call.array(features, "features", "float64"),

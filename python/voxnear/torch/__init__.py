@@ -9,9 +9,6 @@ vector then needs `batch_size`.
 Indices are int64. Distances are differentiable in the points and the queries.
 """
 
-from collections.abc import Sequence
-
-import torch
 from torch import Tensor
 from torch.utils import _pytree
 
@@ -19,14 +16,27 @@ import voxnear
 from voxnear._arrays.arguments import choice, number
 from voxnear._structures.search import HybridResult, KnnResult, RadiusResult
 from voxnear.torch import _operators
-from voxnear.torch._clouds import as_points, as_queries, check_tensor
+from voxnear.torch._chamfer import chamfer
+from voxnear.torch._clouds import Integers, as_points, as_queries, as_tensors, check_tensor
 from voxnear.torch._conv import conv, pool
+from voxnear.torch._farthest import farthest_points
+from voxnear.torch._interpolate import interpolate
 from voxnear.torch._reduce import reduce_rows
 from voxnear.torch._registration import size
 
-__all__ = ["conv", "hybrid", "knn", "knn_graph", "pool", "radius", "radius_graph", "reduce_rows"]
-
-_Integers = Tensor | Sequence[int]
+__all__ = [
+    "chamfer",
+    "conv",
+    "farthest_points",
+    "hybrid",
+    "interpolate",
+    "knn",
+    "knn_graph",
+    "pool",
+    "radius",
+    "radius_graph",
+    "reduce_rows",
+]
 
 
 def _let_results_be_exported() -> None:
@@ -37,10 +47,6 @@ def _let_results_be_exported() -> None:
 
 
 _let_results_be_exported()
-
-
-def _tensors(*arrays: _Integers | None) -> list[Tensor | None]:
-    return [None if array is None else torch.as_tensor(array) for array in arrays]
 
 
 def _clouds(points: Tensor, queries: Tensor | None) -> tuple[Tensor, Tensor | None]:
@@ -65,12 +71,12 @@ def knn(
     queries: Tensor | None,
     k: int,
     *,
-    row_splits: _Integers | None = None,
-    query_row_splits: _Integers | None = None,
-    batch: _Integers | None = None,
-    query_batch: _Integers | None = None,
-    lengths: _Integers | None = None,
-    query_lengths: _Integers | None = None,
+    row_splits: Integers | None = None,
+    query_row_splits: Integers | None = None,
+    batch: Integers | None = None,
+    query_batch: Integers | None = None,
+    lengths: Integers | None = None,
+    query_lengths: Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
     squared: bool = False,
@@ -79,8 +85,8 @@ def knn(
 ) -> KnnResult:
     """The k nearest points to each query. `queries=None` searches the points themselves."""
     clouds = _clouds(points, queries)
-    padding = _tensors(lengths, query_lengths)
-    members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
+    padding = as_tensors(lengths, query_lengths)
+    members = (*as_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     distances, indices = _operators.knn[_waits(check, queries, *members[:4], *padding)](
         *clouds, *options, *members, size(k, "k"), *padding
@@ -93,12 +99,12 @@ def radius(
     queries: Tensor | None,
     radius: float | Tensor,
     *,
-    row_splits: _Integers | None = None,
-    query_row_splits: _Integers | None = None,
-    batch: _Integers | None = None,
-    query_batch: _Integers | None = None,
-    lengths: _Integers | None = None,
-    query_lengths: _Integers | None = None,
+    row_splits: Integers | None = None,
+    query_row_splits: Integers | None = None,
+    batch: Integers | None = None,
+    query_batch: Integers | None = None,
+    lengths: Integers | None = None,
+    query_lengths: Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
     squared: bool = False,
@@ -107,8 +113,8 @@ def radius(
 ) -> RadiusResult:
     """All points within `radius`, one number or one for each query, from near to far."""
     clouds = _clouds(points, queries)
-    padding = _tensors(lengths, query_lengths)
-    members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
+    padding = as_tensors(lengths, query_lengths)
+    members = (*as_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     distances, indices, splits = _operators.radius[True](
         *clouds, *options, *members, *_reach(radius), *padding
@@ -122,12 +128,12 @@ def hybrid(
     radius: float | Tensor,
     k: int,
     *,
-    row_splits: _Integers | None = None,
-    query_row_splits: _Integers | None = None,
-    batch: _Integers | None = None,
-    query_batch: _Integers | None = None,
-    lengths: _Integers | None = None,
-    query_lengths: _Integers | None = None,
+    row_splits: Integers | None = None,
+    query_row_splits: Integers | None = None,
+    batch: Integers | None = None,
+    query_batch: Integers | None = None,
+    lengths: Integers | None = None,
+    query_lengths: Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
     squared: bool = False,
@@ -136,8 +142,8 @@ def hybrid(
 ) -> HybridResult:
     """The k nearest points within `radius` of each query."""
     clouds = _clouds(points, queries)
-    padding = _tensors(lengths, query_lengths)
-    members = (*_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
+    padding = as_tensors(lengths, query_lengths)
+    members = (*as_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
     options = (metric, squared, exclude_self)
     limits = (*_reach(radius), size(k, "k"))
     is_number = limits[1] is not None and limits[1].dim() == 0  # which the host must read
@@ -159,19 +165,19 @@ def _to_target(flow: str) -> bool:
 def knn_graph(
     x: Tensor,
     k: int,
-    batch: _Integers | None = None,
+    batch: Integers | None = None,
     loop: bool = False,
     flow: str = "source_to_target",
     *,
-    row_splits: _Integers | None = None,
-    lengths: _Integers | None = None,
+    row_splits: Integers | None = None,
+    lengths: Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
 ) -> Tensor:
     """PyTorch Geometric's `[2, E]` `edge_index`, with an edge to each point from its k nearest."""
-    members = (*_tensors(row_splits, batch), batch_size)
+    members = (*as_tensors(row_splits, batch), batch_size)
     edges: Tensor = _operators.knn_graph(
-        _nodes(x), metric, loop, _to_target(flow), *members, size(k, "k"), *_tensors(lengths)
+        _nodes(x), metric, loop, _to_target(flow), *members, size(k, "k"), *as_tensors(lengths)
     )
     return edges
 
@@ -179,19 +185,19 @@ def knn_graph(
 def radius_graph(
     x: Tensor,
     r: float,
-    batch: _Integers | None = None,
+    batch: Integers | None = None,
     loop: bool = False,
     max_num_neighbors: int | None = None,
     flow: str = "source_to_target",
     *,
-    row_splits: _Integers | None = None,
-    lengths: _Integers | None = None,
+    row_splits: Integers | None = None,
+    lengths: Integers | None = None,
     batch_size: int | None = None,
     metric: str = "l2",
 ) -> Tensor:
     """An `edge_index` with an edge to each point from all within `r`, or from the nearest
     `max_num_neighbors` of those."""
-    members = (*_tensors(row_splits, batch), batch_size)
+    members = (*as_tensors(row_splits, batch), batch_size)
     most = None if max_num_neighbors is None else size(max_num_neighbors, "max_num_neighbors")
     edges: Tensor = _operators.radius_graph(
         _nodes(x),
@@ -201,6 +207,6 @@ def radius_graph(
         *members,
         number(r, "r"),
         most,
-        *_tensors(lengths),
+        *as_tensors(lengths),
     )
     return edges

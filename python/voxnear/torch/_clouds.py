@@ -1,7 +1,11 @@
 """Tensors of points as operators take them. The casts are PyTorch's, so gradients pass through."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
+
+Integers = Tensor | Sequence[int]
 
 _FULL = (torch.float32, torch.float64)
 
@@ -26,3 +30,8 @@ def as_queries(queries: Tensor, name: str, points: Tensor) -> Tensor:
     if queries.dtype in (points.dtype, torch.float64) or not queries.is_floating_point():
         return queries
     return queries.to(points.dtype)
+
+
+def as_tensors(*arrays: Integers | None) -> list[Tensor | None]:
+    """Descriptions of a batch's members, which may be lists."""
+    return [None if array is None else torch.as_tensor(array) for array in arrays]

@@ -42,9 +42,12 @@ def _fake_reduce(
 def _save_reduce(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     _, rows, _, ctx.reduce, _ = inputs
     ctx.save_for_backward(rows, output[1])
+    ctx.set_materialize_grads(False)  # or `saved` would get a gradient of zeros, as large as it is
 
 
-def _reduce_backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+def _reduce_backward(ctx: Any, gradient: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+    if gradient is None:
+        return (None,) * 5
     rows, saved = ctx.saved_tensors
     return _spread_operator(gradient, rows, ctx.reduce, saved), None, None, None, None
 

@@ -39,13 +39,15 @@ struct NeighborhoodSearch {
   std::int64_t k = 0;
   std::optional<double> radius = {};
   bool distances = false;
+  /// How many neighbours a tile may hold; by default, what suits the device.
+  std::optional<std::int64_t> most_neighbors = {};
 };
 
 /// Calls `reduce` on tiles that hold each point of the index once. A tile's memory is bounded by a
 /// constant or by the points' own, whatever k is.
-void for_each_neighborhood_tile(Context& context, const IndexState& index,
-                                const NeighborhoodSearch& search,
-                                const std::function<void(const Neighborhoods&)>& reduce);
+VOXNEAR_API void for_each_neighborhood_tile(
+    Context& context, const IndexState& index, const NeighborhoodSearch& search,
+    const std::function<void(const Neighborhoods&)>& reduce);
 
 /// Throws if an algorithm is given an index together with options that only points take.
 void check_options_for_index(const NeighborIndex& index, const RowSplits& row_splits,
