@@ -128,6 +128,14 @@ def test_the_grids_order_is_the_grids(device, reduce):
         assert_array_equal(ours[ordered.inverse[finite]], theirs[plain.inverse[finite]])
 
 
+def test_open3d_has_the_same_voxels_from_the_least_corner():
+    open3d = pytest.importorskip("open3d")
+    points = np.random.default_rng(4).normal(size=(2000, 3))
+    cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points))
+    ours = voxnear.voxel_downsample(points, 0.5, origin=points.min(0)).points
+    assert_allclose(np.sort(ours, 0), np.sort(cloud.voxel_down_sample(0.5).points, 0))
+
+
 @pytest.mark.parametrize(
     ("name", "size", "voxels"),
     [("lidar_source.ply", 0.1, 15960), ("rgbd_office1_compressed.pcd", 0.04, 23806)],
