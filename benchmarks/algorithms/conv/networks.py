@@ -146,7 +146,7 @@ def cases(device: str) -> Iterator[Entry]:
         for who in LAYERS:
             yield Entry(f"conv plan {name}", who, partial(plan, who, device, name))
             for dtype in ("float16", "float32") + (("bfloat16",) if who == "voxnear" else ()):
-                for width in (32, 64, 128, 256):
+                for width in (32, 64, 128) + ((256,) if dtype != "float32" else ()):
                     for train, passes in ((False, "forward"), (True, "with gradients")):
                         workload = f"{CALLS} convs {name} {dtype} {width} {passes}"
                         yield Entry(

@@ -3,9 +3,9 @@
 // One direction of a plan. Its *targets* are the rows that it writes, and its *sources* the rows
 // that they read.
 //
-// Targets are sorted so that those with the same taps lie together. A place in that order is a
-// *slot*, and 32 slots are a *tile*. Each tile has a mask of the taps that any of its slots has,
-// and kernels visit only those. docs/convolution.md has the overview.
+// On a GPU, targets are sorted so that those with the same taps lie together. A place in that order
+// is a *slot*, and 32 slots are a *tile*. Each tile has a mask of the taps that any of its slots
+// has, and kernels visit only those. docs/convolution.md has the overview.
 
 #include <cstdint>
 

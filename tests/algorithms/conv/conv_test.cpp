@@ -339,6 +339,7 @@ TEST_P(Conv, MakesTwoLaunchesAndNoWaitAndStoresNoGatheredCopy) {
 
 // Sorting is what keeps the taps that a tile visits close to those that its rows have.
 TEST_P(Conv, SortsRowsSoThatFewVisitedTapsAreUnused) {
+  if (device().is_cpu()) GTEST_SKIP() << "the CPU visits pairs, not tiles";
   std::vector<Site> shell;
   for (int i = 0; i < 101 * 101 * 101; ++i) {
     const Site site{0, i / 101 / 101 - 50, i / 101 % 101 - 50, i % 101 - 50};

@@ -76,7 +76,8 @@ decltype(auto) visit_sum_type(DType dtype, Body&& body) {
 }
 
 /// Weights are packed in *patches* of this many input and output channels, padded with zeros.
-inline constexpr int kPatch = 32;
+inline constexpr int kPatchBits = 5;
+inline constexpr int kPatch = 1 << kPatchBits;
 inline constexpr int kPatchSize = kPatch * kPatch;
 
 /// A packed weight and bias as kernels see them.
@@ -135,16 +136,27 @@ PackedWeight<T> pack_weight(Executor& executor, const Product& product, int out_
         const int first_out = index % out_patches * kPatch;
         const int first_in = index / out_patches % in_patches * kPatch;
         const int tap = index / out_patches / in_patches;
-        const bool ins_adjacent = weight.in_step == 1;
-        for (int i = block.thread(); i < kPatchSize; i += block.size()) {
-          const int in = ins_adjacent ? i % kPatch : i / kPatch;
-          const int out = ins_adjacent ? i / kPatch : i % kPatch;
-          Sum<T> value = 0;
-          if (first_in + in < weight.ins && first_out + out < weight.outs) {
-            value = load_real<Sum<T>>(weight.data, weight.dtype,
-                                      weight.at(tap, first_in + in, first_out + out));
+        const int ins = weight.ins - first_in;
+        const int outs = weight.outs - first_out;
+        const std::int64_t corner = weight.at(tap, first_in, first_out);
+        // Threads run along whichever axis is adjacent in memory. Each case is its own loop, so
+        // that the usual one, a whole patch of float32, has no test inside.
+        const auto read = [&](bool ins_adjacent, bool whole, DType dtype) {
+          for (int i = block.thread(); i < kPatchSize; i += block.size()) {
+            const int in = ins_adjacent ? i & (kPatch - 1) : i >> kPatchBits;
+            const int out = ins_adjacent ? i >> kPatchBits : i & (kPatch - 1);
+            const std::int64_t at = corner + in * weight.in_step + out * weight.out_step;
+            const bool inside = whole || (in < ins && out < outs);
+            patch.at[Layout::place(in, out)] =
+                T(inside ? load_real<Sum<T>>(weight.data, dtype, at) : 0);
           }
-          patch.at[Layout::place(in, out)] = T(value);
+        };
+        if (Executor::kIsGpu || ins < kPatch || outs < kPatch || weight.dtype != DType::float32) {
+          read(weight.in_step == 1, false, weight.dtype);
+        } else if (weight.in_step == 1) {
+          read(true, true, DType::float32);
+        } else {
+          read(false, true, DType::float32);
         }
         block.sync();
         T* place = packed.patch(tap, first_in / kPatch, first_out / kPatch);

@@ -82,7 +82,10 @@ void tile_map(Context& context, const Array<std::int32_t>& table, const OrderVie
   const OrderView targets = target_sites;
   const OrderView sources = source_sites;
   const std::int32_t* kernel_map = table.data();
-  const auto sorted = sort_items(executor, kernel_map, map.taps, targets);
+  // The CPU lists a tile's pairs before it multiplies, so it loses nothing to unused taps, and
+  // keeps the voxels' order for its caches.
+  const auto sorted = Executor::kIsGpu ? sort_items(executor, kernel_map, map.taps, targets)
+                                       : Array<std::uint32_t>();
   const std::uint32_t* items = sorted.data();
 
   executor.for_each_group<Transposing>(
@@ -92,8 +95,9 @@ void tile_map(Context& context, const Array<std::int32_t>& table, const OrderVie
         for (int slot = group.lane(); slot < kTileSlots; slot += Group::kLanes) {
           const std::int64_t at = tile * kTileSlots + slot;
           const bool used = at < targets.items;
-          rows[slot] = used ? targets.row_of(items[at]) : -1;
-          shared.voxels[slot] = used ? static_cast<std::int32_t>(targets.voxel_of(items[at])) : -1;
+          const std::int64_t item = Executor::kIsGpu && used ? items[at] : at;
+          rows[slot] = used ? targets.row_of(item) : -1;
+          shared.voxels[slot] = used ? static_cast<std::int32_t>(targets.voxel_of(item)) : -1;
         }
         for (int word = 0; word < map.words; ++word) {
           const int first = 32 * word;
@@ -109,9 +113,11 @@ void tile_map(Context& context, const Array<std::int32_t>& table, const OrderVie
               }
               VOXNEAR_UNROLL
               for (int i = 0; i < kRowsInFlight; ++i) {
-                if (found[i] < 0) continue;
-                found[i] = sources.repeats() ? static_cast<std::int32_t>(sources.items + found[i])
-                                             : sources.row_of(found[i]);
+                // No branch on `found`, whose hits follow no pattern.
+                const std::int32_t voxel = maximum(found[i], 0);
+                found[i] = found[i] >> 31 |
+                           (sources.repeats() ? static_cast<std::int32_t>(sources.items + voxel)
+                                              : sources.row_of(voxel));
               }
               VOXNEAR_UNROLL
               for (int i = 0; i < kRowsInFlight; ++i) shared.sources[slot + i][tap] = found[i];
