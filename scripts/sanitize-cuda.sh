@@ -20,11 +20,10 @@ for tool in "$@"; do
     # Without blocking, it hangs in any program where two threads launch on one stream.
     sanitize=(env VOXNEAR_TEST_SMALL=1 "${sanitize[@]}" --force-blocking-launches)
   fi
-  for part in core cuda grid io search hash; do
-    program="build/dev/bin/test_$part"
+  for program in build/dev/bin/test_*; do
     tests=$("$program" --gtest_list_tests)
     [[ -n $tests ]] || continue # the sanitizer fails a program that never uses CUDA
-    echo "== $tool: $part"
+    echo "== $tool: ${program##*/}"
     "${sanitize[@]}" "$program" --verbose || status=1
   done
 done

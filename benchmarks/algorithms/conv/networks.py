@@ -12,6 +12,8 @@ from harness import Case, Entry
 import voxnear
 
 LAYERS = {"voxnear": "voxnear.spconv.pytorch", "spconv": "spconv.pytorch"}
+LOSS_SCALE = 1024
+"""Keeps float16 gradients from vanishing, as a `GradScaler` would."""
 CALLS = 5
 """A layer is called this often in a row, so that the host's time hides behind the GPU's."""
 
@@ -33,16 +35,18 @@ def layer(implementation: str, device: str, name: str, width: int, dtype: str, t
     features = torch.randn(len(indices), width, device=device, dtype=kind)
     gradient = torch.randn_like(features)
     x = conv(sp.SparseConvTensor(features, indices, shape, members))
-    x = x.replace_feature(features.requires_grad_())
+    leaves = [features.detach().requires_grad_() for _ in range(CALLS)]
 
     def run() -> Any:
         with torch.set_grad_enabled(train):
-            for _ in range(CALLS):
-                y = conv(x).features
-                gradients = (
-                    torch.autograd.grad(y, [features, conv.weight], gradient) if train else ()
-                )
-        return y, *gradients
+            ys = [conv(x.replace_feature(leaf)).features for leaf in leaves]
+        if not train:
+            return ys[:1]
+        # One backward pass, as in a network: each pass has to wake autograd's thread.
+        of_weight, *of_features = torch.autograd.grad(
+            ys, [conv.weight, *leaves], [gradient] * CALLS
+        )
+        return ys[0], of_features[0], of_weight / CALLS
 
     def check(results: Any) -> None:
         splits = torch.searchsorted(
@@ -123,13 +127,14 @@ def unet(implementation: str, device: str, name: str, train: bool) -> Case:
             loss = torch.nn.functional.cross_entropy(scores, labels) if train else None
         if loss is not None:
             model.zero_grad()
-            loss.backward()
+            (LOSS_SCALE * loss).backward()
         return scores.detach()
 
     def check(scores: Any) -> None:
         assert scores.shape == (len(indices), 20)
         gradients = [each.grad for each in model.parameters()] if train else []
-        assert all(each.isfinite().all() and each.any() for each in [scores, *gradients])
+        assert all(each.isfinite().all() for each in [scores, *gradients]), "not finite"
+        assert all(each.any() for each in [scores, *gradients]), "all zeros"
 
     return Case(run, check)
 

@@ -21,9 +21,9 @@ void recast_as(Context& context, const AnyView& rows, const AnyView& out) {
     const std::int64_t row = i / runs;
     const std::int64_t first = i % runs * kRun;
     for (std::int64_t column = first; column < minimum(first + kRun, to_width); ++column) {
-      store_real<Real>(
+      store_feature<Real>(
           to, to_type, row * to_width + column,
-          column < from_width ? load_real<Real>(from, from_type, row * from_width + column) : 0);
+          column < from_width ? load_feature<Real>(from, from_type, row * from_width + column) : 0);
     }
   });
 }
@@ -37,14 +37,14 @@ void merge_copies_as(Context& context, CopiesView copies, bool take_maximum, con
   Executor(context).for_each(
       "merge copies", copies.voxels * width, [=] VOXNEAR_DEVICE(std::int64_t i) {
         const auto value_of = [&](std::int32_t item) {
-          return load_real<Real>(data, dtype, copies.rows[item] * width + i % width);
+          return load_feature<Real>(data, dtype, copies.rows[item] * width + i % width);
         };
         const std::int32_t* range = copies.starts + i / width;
         Real merged = value_of(range[0]);
         for (std::int32_t item = range[0] + 1; item < range[1]; ++item) {
           merged = take_maximum ? larger_or_nan(merged, value_of(item)) : merged + value_of(item);
         }
-        store_real(data, dtype, first_merged + i, merged);
+        store_feature(data, dtype, first_merged + i, merged);
       });
 }
 
@@ -81,7 +81,7 @@ void sum_parts_as(Context& context, const AnyView& array, WeightView out) {
             for (const Real term : terms) sum += term;
           }
           for (; part < count; ++part) sum += first[part * part_size];
-          store_real(out.data, out.dtype, out.at(tap, in, column), sum);
+          store_feature(out.data, out.dtype, out.at(tap, in, column), sum);
         }
       });
 }

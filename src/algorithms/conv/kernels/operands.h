@@ -46,7 +46,7 @@ class TileTaps {
 // the other three. That keeps float64 out of kernels that must run on devices without it.
 
 template <class Real>
-VOXNEAR_DEVICE Real load_real(const void* data, DType dtype, std::int64_t i) {
+VOXNEAR_DEVICE Real load_feature(const void* data, DType dtype, std::int64_t i) {
   if constexpr (std::is_same_v<Real, float>) {
     if (dtype == DType::float16) return static_cast<float>(static_cast<const Float16*>(data)[i]);
     if (dtype == DType::bfloat16) return static_cast<float>(static_cast<const BFloat16*>(data)[i]);
@@ -55,7 +55,7 @@ VOXNEAR_DEVICE Real load_real(const void* data, DType dtype, std::int64_t i) {
 }
 
 template <class Real>
-VOXNEAR_DEVICE void store_real(void* data, DType dtype, std::int64_t i, Real value) {
+VOXNEAR_DEVICE void store_feature(void* data, DType dtype, std::int64_t i, Real value) {
   if constexpr (std::is_same_v<Real, float>) {
     if (dtype == DType::float16) return void(static_cast<Float16*>(data)[i] = Float16(value));
     if (dtype == DType::bfloat16) return void(static_cast<BFloat16*>(data)[i] = BFloat16(value));
@@ -148,7 +148,7 @@ PackedWeight<T> pack_weight(Executor& executor, const Product& product, int out_
             const std::int64_t at = corner + in * weight.in_step + out * weight.out_step;
             const bool inside = whole || (in < ins && out < outs);
             patch.at[Layout::place(in, out)] =
-                T(inside ? load_real<Sum<T>>(weight.data, dtype, at) : 0);
+                T(inside ? load_feature<Sum<T>>(weight.data, dtype, at) : 0);
           }
         };
         if (Executor::kIsGpu || ins < kPatch || outs < kPatch || weight.dtype != DType::float32) {
@@ -164,7 +164,7 @@ PackedWeight<T> pack_weight(Executor& executor, const Product& product, int out_
         if (index >= out_patches) return;
         for (int out = first_out + block.thread(); out < first_out + kPatch; out += block.size()) {
           packed.bias[out] =
-              bias != nullptr && out < weight.outs ? load_real<Sum<T>>(bias, bias_type, out) : 0;
+              bias != nullptr && out < weight.outs ? load_feature<Sum<T>>(bias, bias_type, out) : 0;
         }
       });
   return {packed, std::move(memory)};
