@@ -19,6 +19,7 @@ MODULES = [
     "voxnear.open3d",
     "voxnear.cli",
     "voxnear.torch",
+    "voxnear.dask",
     "voxnear.spconv",
     "voxnear.spconv.utils",
     "voxnear.spconv.pytorch",

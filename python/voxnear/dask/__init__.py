@@ -1,0 +1,18 @@
+"""Exact results on clouds that are larger than memory, or than one machine.
+
+The calls take Dask arrays and give Dask arrays, whose bytes are those of the calls in memory
+whatever the chunks and the order of rows. Each reads its points twice at once, to plan its tiles.
+The work itself waits for `compute`, on Dask's current scheduler.
+"""
+
+from voxnear._extras import need
+
+need("dask.array", "voxnear.dask", extra="dask")
+
+from voxnear.dask._cluster import dbscan  # noqa: E402
+from voxnear.dask._count import count  # noqa: E402
+from voxnear.dask._downsample import voxel_downsample  # noqa: E402
+from voxnear.dask._nearest import knn, normals, outliers  # noqa: E402
+from voxnear.dask._reading import read_points  # noqa: E402
+
+__all__ = ["count", "dbscan", "knn", "normals", "outliers", "read_points", "voxel_downsample"]
