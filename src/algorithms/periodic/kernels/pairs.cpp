@@ -8,9 +8,41 @@
 namespace voxnear::detail::periodic {
 namespace {
 
-// A candidate's place in a row of up to this many is the number of lower ones, which takes no
-// branches and no exchanges. Longer rows are sorted.
-constexpr int kLongestRanked = 512;
+// A row of up to this many is put in order by ranking, and a longer one by a sorting network.
+constexpr int kLongestRanked = 256;
+
+// Candidates that a lane ranks at once: on the CPU, four vectors of the baseline instruction set.
+constexpr int kRankedAtOnce = Executor::kIsGpu ? 2 : 16;
+
+struct RankRoom {
+  std::int32_t given[kLongestRanked];
+  std::int32_t sorted[kLongestRanked];
+};
+
+/// Puts distinct numbers in order. Each one's place is the count of lower ones, which takes no
+/// branches and no exchanges.
+VOXNEAR_DEVICE void sort_by_rank(const Group& group, const std::int32_t* numbers, int count,
+                                 RankRoom& room) {
+  constexpr int kStep = kRankedAtOnce * Group::kLanes;
+  static_assert(kLongestRanked % kStep == 0);
+  const int padded = (count + kStep - 1) / kStep * kStep;
+  for (int i = group.lane(); i < padded; i += Group::kLanes) {
+    room.given[i] = i < count ? numbers[i] : 0;
+  }
+  group.sync();
+  for (int first = group.lane(); first < count; first += kStep) {
+    int ranks[kRankedAtOnce] = {};
+    const std::int32_t* own = room.given + first;
+    for (int other = 0; other < count; ++other) {
+      const std::int32_t number = room.given[other];
+      for (int i = 0; i < kRankedAtOnce; ++i) ranks[i] += number < own[i * Group::kLanes];
+    }
+    for (int i = 0; i < kRankedAtOnce; ++i) {
+      if (first + i * Group::kLanes < count) room.sorted[ranks[i]] = own[i * Group::kLanes];
+    }
+  }
+  group.sync();
+}
 
 /// A row of the result, which one store writes.
 template <class Index>
@@ -87,6 +119,16 @@ void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_
       });
 }
 
+/// A row's images lie all over memory. The CPU fetches them while it sorts the row.
+template <class T>
+[[gnu::always_inline]] VOXNEAR_DEVICE inline void prefetch_images(
+    [[maybe_unused]] const Image<T>* images, [[maybe_unused]] const std::int32_t* numbers,
+    [[maybe_unused]] int count) {
+  if constexpr (!Executor::kIsGpu) {
+    for (int i = 0; i < count; ++i) __builtin_prefetch(images + numbers[i]);
+  }
+}
+
 template <class T>
 void write_pairs(Context& context, Rows<T> rows, const std::int64_t* firsts,
                  const PeriodicPairs& out) {
@@ -94,26 +136,27 @@ void write_pairs(Context& context, Rows<T> rows, const std::int64_t* firsts,
   void* pairs = out.pairs.mutable_data();
   auto* shifts = reinterpret_cast<Shift*>(out.shifts.data());
   T* distances = out.distances.as<T>().data();
-  Executor(context).for_each_group(
-      "write pairs", rows.splits.rows, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t row) {
+  Executor(context).for_each_group<RankRoom>(
+      "write pairs", rows.splits.rows,
+      [=] VOXNEAR_DEVICE(const Group& group, std::int64_t row, RankRoom& room) {
         const Viewpoint<T> from = rows.viewpoint(row);
         std::int32_t* kept = rows.candidates + rows.starts[row];
         const std::int64_t first = firsts[row];
         const auto count = static_cast<int>(firsts[row + 1] - first);
-        const bool sorted = count > kLongestRanked;
-        if (sorted) {
+        if (count <= kLongestRanked) {
+          prefetch_images(rows.images, kept, count);
+          sort_by_rank(group, kept, count, room);
+        } else {
           sort_by_group(group, count, [&](std::uint32_t i, std::uint32_t j) {
             const std::int32_t low = minimum(kept[i], kept[j]);
             kept[j] = maximum(kept[i], kept[j]);
             kept[i] = low;
           });
         }
+        const std::int32_t* sorted = count <= kLongestRanked ? room.sorted : kept;
         for (int i = group.lane(); i < count; i += Group::kLanes) {
-          const std::int32_t number = kept[i];
-          const Image<T> image = rows.images[number];
-          int rank = sorted ? i : 0;
-          for (int j = 0, end = sorted ? 0 : count; j < end; ++j) rank += kept[j] < number;
-          const std::int64_t at = first + rank;
+          const Image<T> image = rows.images[sorted[i]];
+          const std::int64_t at = first + i;
           if (wide) {
             static_cast<Pair<std::int64_t>*>(pairs)[at] = {row, image.row};
           } else {
