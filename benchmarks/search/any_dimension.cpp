@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <numeric>
 #include <random>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct Problem {
   std::int64_t dimension;
   std::int64_t k;
   Metric metric = Metric::l2;
+  bool bent = false;  ///< the points fill only three dimensions
 
   [[nodiscard]] std::string name() const {
     return "d=" + std::to_string(dimension) + " N=" + std::to_string(points) +
@@ -41,9 +43,21 @@ std::vector<float> gaussian(std::int64_t count, unsigned seed) {
   return values;
 }
 
+/// Makes each axis a smooth function of the first three.
+void bend(std::vector<float>& points, std::int64_t dimension) {
+  const std::vector<float> weights = gaussian(3 * dimension, 3);
+  for (float* point = points.data(); point < points.data() + points.size(); point += dimension) {
+    const std::array at{point[0], point[1], point[2]};
+    for (std::int64_t axis = 0; axis < dimension; ++axis) {
+      point[axis] =
+          std::sin(std::inner_product(at.begin(), at.end(), &weights[3 * axis], 0.0F) / 3);
+    }
+  }
+}
+
 void check_rows(const Problem& problem, const std::vector<float>& points,
                 const std::vector<float>& queries, const std::vector<std::int32_t>& found) {
-  const auto [n, rows, d, k, metric] = problem;
+  const auto [n, rows, d, k, metric, bent] = problem;
   for (const std::int64_t q : {std::int64_t{0}, rows / 2, rows - 1}) {
     std::vector<double> s(n);
     for (std::int64_t p = 0; p < n; ++p) {
@@ -71,6 +85,10 @@ Case build_and_search(const Problem& problem, Device device, SearchMethod method
   const auto data = std::make_shared<Data>();
   data->points = gaussian(problem.points * d, 1);
   data->queries = gaussian(problem.queries * d, 2);
+  if (problem.bent) {
+    bend(data->points, d);
+    bend(data->queries, d);
+  }
   data->device_points = AnyArray::copy_of(View(data->points.data(), {problem.points, d}), device);
   data->device_queries =
       AnyArray::copy_of(View(data->queries.data(), {problem.queries, d}), device);
@@ -114,6 +132,9 @@ void add_cases(Device device) {
   }
   add("gaussian", {100'000, 2'000, 64, 16}, device, {automatic});
   add("gaussian", {100'000, 100'000, 6, 16}, device, {automatic});
+  if (!large) {
+    add("surface", {100'000, 100'000, 13, 16, Metric::l2, true}, device, {automatic, tree, gemm});
+  }
   add("large k", {5'000, large ? 5'000 : 500, 3, 5'000}, device, {automatic, brute});
   add("large k", {1'000'000, 4, 3, 1'000'000}, device, {automatic, brute});
 

@@ -78,6 +78,8 @@ void add_hard_cases(std::vector<Workload>& all) {
         {"knn " + name + " 1M k=8", drawn_apart(changed(change), kMillion), {Kind::knn, 8}, false});
   };
   add("identical", [](float* point, std::int64_t) { std::fill_n(point, 3, 0.5F); });
+  add("five sites",
+      [](float* point, std::int64_t row) { std::fill_n(point, 3, static_cast<float>(row % 5)); });
   add("outlier", [](float* point, std::int64_t row) {
     if (row == 0) std::fill_n(point, 3, 1e9F);
   });
@@ -88,6 +90,28 @@ void add_hard_cases(std::vector<Workload>& all) {
   });
   add("far clusters",
       [](float* point, std::int64_t row) { point[0] += static_cast<float>(row % 4) * 3e4F; });
+  const Generator identical =
+      changed([](float* point, std::int64_t) { std::fill_n(point, 3, 0.5F); });
+  all.push_back(
+      {"count identical 1M", drawn_apart(identical, kMillion), {Kind::count, 0, 0.0193}, false});
+  all.push_back({"count uniform 1M, all within the radius",
+                 drawn_apart(uniform, kMillion),
+                 {Kind::count, 0, 2},
+                 false});
+  // One neighbour should take no longer than two.
+  const Generator cauchy = changed([](float* point, std::int64_t) {
+    std::transform(point, point + 3, point, [](float x) { return std::tan(3.14F * (x - 0.5F)); });
+  });
+  for (const std::int64_t k : {1, 2}) {
+    all.push_back({"knn cauchy 100k k=" + std::to_string(k),
+                   drawn_apart(cauchy, 100'000),
+                   {Kind::knn, k},
+                   false});
+    all.push_back({"knn street 100k, 1k queries k=" + std::to_string(k),
+                   drawn_apart(street, 100'000, 1000),
+                   {Kind::knn, k},
+                   false});
+  }
   const auto beside = [] {
     return Input{uniform(kMillion, 1),
                  changed([](float* point, std::int64_t) { point[0] += 2; })(kMillion, 2)};

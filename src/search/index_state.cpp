@@ -14,9 +14,10 @@ IndexState::IndexState(Context& context, Cloud cloud, const IndexOptions& option
   options_.device = context.device();
   context.writes(cloud_.points, cloud_.splits.offsets);
   if (cloud_.points.empty()) return;
+  suits_kd_tree_ = suits_kd_tree_anyway(cloud_, options_);
   // The likeliest search has a query for each point, and the radius if one was named.
   const Workload likely{cloud_.points.rows(), options.radius ? 0 : 1, options.radius};
-  const SearchMethod method = choose_method(cloud_, options_, likely);
+  const SearchMethod method = choose_method(cloud_, options_, likely, suits_kd_tree_);
   keep(method, build_searcher(context, method, cloud_, options_));
 }
 

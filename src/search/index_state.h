@@ -30,7 +30,7 @@ class IndexState {
   /// succeeded. Threads that race build their own, and the first one stays.
   template <class Use>
   void with_searcher(Context& context, const Workload& workload, const Use& use) const {
-    with_method(context, choose_method(cloud_, options_, workload), use);
+    with_method(context, choose_method(cloud_, options_, workload, suits_kd_tree_), use);
   }
 
   /// The rows in the order of the BVH's curve, member after member, with those that are not finite
@@ -60,6 +60,7 @@ class IndexState {
   Cloud cloud_;
   IndexOptions options_;
   Device home_;
+  bool suits_kd_tree_ = false;
   // An entry is set once, by the thread that then fills in its owner. There is no lock, which a
   // forked process could inherit while it is held.
   mutable std::array<std::atomic<const search::Searcher*>, kMethods> searchers_{};

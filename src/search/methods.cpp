@@ -5,6 +5,7 @@
 #include "search/brute/brute.h"
 #include "search/cells/cell_grid.h"
 #include "search/gemm/gemm.h"
+#include "search/intrinsic_dimension.h"
 #include "search/kd_tree/kd_tree.h"
 #include "search/tree/tree.h"
 
@@ -23,6 +24,8 @@ namespace {
 // Among Gaussian points, its worst case, the k-d tree keeps level with the other methods up to
 // here.
 constexpr std::int64_t kMostAxesForKdTree = 12;
+// Among more axes it still wins where the points fill at most this many dimensions.
+constexpr double kMostFilledForKdTree = 6;
 constexpr std::int64_t kCpuPointsForTree = 48;
 constexpr std::int64_t kCpuPointsForGemm = 2048;
 
@@ -53,8 +56,16 @@ bool grid_is_fastest(const Cloud& cloud, const IndexOptions& options, const Work
 
 }  // namespace
 
+bool suits_kd_tree_anyway(const Cloud& cloud, const IndexOptions& options) {
+  const std::int64_t dimension = cloud.points.shape()[1];
+  return options.method == SearchMethod::automatic && dimension > kMostAxesForKdTree &&
+         tree_for(*options.device, dimension) != nullptr &&
+         cloud.largest_member >= kCpuPointsForGemm &&
+         intrinsic_dimension(cloud) <= kMostFilledForKdTree;
+}
+
 SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
-                           const Workload& workload) {
+                           const Workload& workload, bool suits_kd_tree) {
   using enum SearchMethod;
   const Device device = *options.device;
   const std::int64_t dimension = cloud.points.shape()[1];
@@ -66,7 +77,7 @@ SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
   if (options.method == grid && grid_applies(cloud, options, workload)) return grid;
 
   const std::int64_t points = cloud.largest_member;
-  if (has_tree && dimension <= kMostAxesForKdTree) {
+  if (has_tree && (dimension <= kMostAxesForKdTree || suits_kd_tree)) {
     const bool small = device.is_cpu()
                            ? points < kCpuPointsForTree
                            : workload.queries < kGpuQueriesForTree &&

@@ -17,9 +17,13 @@ struct Workload {
   std::optional<double> radius;  ///< if there is one for all queries
 };
 
+/// Whether a k-d tree is fastest for these points although they have many axes, because they fill
+/// few dimensions. `options.device` is set.
+bool suits_kd_tree_anyway(const Cloud& cloud, const IndexOptions& options);
+
 /// A method other than `automatic` that applies to this search. `options.device` is set.
 SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
-                           const Workload& workload);
+                           const Workload& workload, bool suits_kd_tree);
 
 /// The name under which tests see that a method ran (search/common/route.h).
 const char* route_of(SearchMethod method, const Cloud& cloud);

@@ -1,5 +1,7 @@
 // The table "How auto chooses" of docs/search.md, on both sides of each threshold.
 
+#include <cmath>
+
 #include "search/fixture.h"
 
 namespace voxnear::testing {
@@ -10,7 +12,11 @@ class Auto : public SearchTest {
   /// The method that answers one query among uniform points: kNN, or a count at the hint.
   [[nodiscard]] std::string chosen(std::int64_t rows, std::int64_t dimension,
                                    const IndexOptions& options = {}) const {
-    const AnyArray points = coordinates(uniform_points(rows, dimension, DType::float32, 1));
+    return chosen(uniform_points(rows, dimension, DType::float32, 1), options);
+  }
+
+  [[nodiscard]] std::string chosen(const Batch& batch, const IndexOptions& options = {}) const {
+    const AnyArray points = coordinates(batch);
     const NeighborIndex index(points, {}, options, stream());
     const detail::search::RouteLog log;
     if (options.radius) {
@@ -46,6 +52,23 @@ TEST_P(Auto, TakesGemmAmongManyPointsOfManyDimensions) {
   EXPECT_EQ(chosen(2047, 13), "brute");
   EXPECT_EQ(chosen(2048, 13), "gemm");
   EXPECT_EQ(chosen(2048, 13, {.metric = Metric::l1}), device().is_cpu() ? "brute" : "gemm");
+}
+
+TEST_P(Auto, TakesTheKdTreeForPointsThatFillFewOfTheirManyDimensions) {
+  for (const std::int64_t dimension : {13, 40, 41}) {
+    const Batch places = uniform_points(3000, 3, DType::float32, 2);
+    Batch bent{.values = {}, .dimension = dimension};
+    for (std::int64_t row = 0; row < places.rows(); ++row) {
+      const double* at = &places.values[3 * row];
+      for (std::int64_t axis = 0; axis < dimension; ++axis) {
+        bent.values.push_back(std::sin(at[axis % 3] * 2 + at[(axis + 1) % 3] * (axis % 4) / 2));
+      }
+    }
+    bent.values[5] = kNaN;
+    const char* expected = device().is_cpu() && dimension <= 40 ? "k-d tree" : "gemm";
+    EXPECT_EQ(chosen(bent), expected) << dimension;
+    EXPECT_EQ(chosen({std::vector(3000 * dimension, 1.0), dimension}), expected) << dimension;
+  }
 }
 
 }  // namespace

@@ -273,6 +273,45 @@ TEST_P(Tree, FindsTheLowestRowsAmongIdenticalPoints) {
   EXPECT_EQ(wrong, 0);
 }
 
+/// The CPU's walks change course within a thread, and only the calling thread's routes are logged.
+class TreeOnOneThread : public Tree {
+ protected:
+  TreeOnOneThread() { set_num_threads(1); }
+  ~TreeOnOneThread() override { set_num_threads(0); }
+};
+
+INSTANTIATE_TEST_SUITE_P(, TreeOnOneThread, ::testing::Values(all_targets()[0]),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(TreeOnOneThread, LeavesPacketsForTheClosestPointOnlyWhereQueriesAreSparse) {
+  const Batch points = uniform_points(3 * kDeep, 3, DType::float32, 16);
+  const detail::search::RouteLog log;
+  NeighborIndex(coordinates(points)).knn({}, 1);
+  EXPECT_FALSE(log.names().contains("closest without packets"));
+  expect_as_brute_force({.points = points,
+                         .queries = with_bad_rows(uniform_points(700, 3, DType::float32, 17)),
+                         .ks = {1},
+                         .radii = {0.01}});
+  EXPECT_TRUE(log.names().contains("closest without packets"));
+}
+
+// Equal points meet across members and with radii of their own, and some sites have fewer than k.
+TEST_P(TreeOnOneThread, ReusesTheAnswerOfAnEqualQueryOnlyWhereItIsTheSame) {
+  Batch points = on_lattice(uniform_points(2000, 2, DType::float32, 18), 3);
+  std::fill_n(points.values.begin(), 2 * 300, 0.0);
+  points.splits = {0, 100, 300, 360, 2000};
+  std::vector<double> radii(2000, 0.0);
+  for (std::size_t i = 0; i < radii.size(); i += 3) radii[i] = 0.4;
+  for (const bool exclude_self : {false, true}) {
+    const detail::search::RouteLog log;
+    expect_as_brute_force({.points = points,
+                           .ks = {2, 8},
+                           .radius_per_query = radii,
+                           .options = {.exclude_self = exclude_self}});
+    EXPECT_TRUE(log.names().contains("repeated query"));
+  }
+}
+
 TEST_P(Tree, NeverWaitsAndLaunchesNoMoreForMoreMembers) {
   const AnyArray points = coordinates(uniform_points(4000, 3, DType::float32, 11));
   const auto work_for = [&](std::int64_t members) {

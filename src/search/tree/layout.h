@@ -33,6 +33,9 @@ struct Node {
   }
 };
 
+/// The slot that its parent has for a node or leaf.
+VOXNEAR_HOST_DEVICE constexpr int slot_of(int child) { return child & (kWidth - 1); }
+
 /// Where each level's nodes start in one array. The last level is the root alone.
 struct Levels {
   int count = 0;

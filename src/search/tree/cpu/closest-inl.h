@@ -32,13 +32,19 @@ class ClosestPacket {
     return {static_cast<std::uint32_t>(rows_[lane]), s_[lane]};
   }
 
-  HWY_INLINE void find(const Query<T>* queries, int size, Span span) {
-    if (!load(queries, size, span)) return;
-    if (size > 1 && seed_ >= span.begin / kWidth && seed_ * kWidth < span.end && find_together())
-      return;
+  /// Returns false if the queries had to walk alone.
+  HWY_INLINE bool find(const Query<T>* queries, int size, Span span) {
+    if (!load(queries, size, span)) return true;
+    const bool seeded = seed_ >= span.begin / kWidth && seed_ * kWidth < span.end;
+    if (size > 1 && !seeded) {
+      seed_ = span.begin / kWidth;  // in case the first walk finds no leaf
+      finish_alone(queries[last_].point, last_);
+    }
+    if (size > 1 && find_together()) return true;
     for (int lane = 0; lane < size; ++lane) {
       if (queries[lane].searches) finish_alone(queries[lane].point, lane);
     }
+    return false;
   }
 
  private:

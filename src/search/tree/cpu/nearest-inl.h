@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "search/common/cpu/candidates-inl.h"
+#include "search/common/route.h"
 #include "search/tree/cpu/bundle-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -87,6 +88,12 @@ class NearestFinder {
   [[nodiscard]] const T& reach() const { return reach_; }
 
   HWY_INLINE const Candidates<T>& find(const Query<T>& query, Bundle<T>& bundle) {
+    if (HWY_UNLIKELY(repeats_last(query, bundle.span()))) {
+      note_route("repeated query");
+      return found_;
+    }
+    last_ = query;
+    last_span_ = bundle.span();
     found_.clear(query.excluded);
     if (!query.searches) return found_;
     T limit = query.limit;
@@ -115,6 +122,18 @@ class NearestFinder {
   static constexpr T kGrowth = 0.5;  // a further guess is the last times the margin and this
   static constexpr int kGuesses = 3;
   static constexpr int kLongestRest = 31;
+
+  // Equal queries follow each other on the curve, and have the same answer. Those that leave out
+  // their own rows do too, once k lower rows lie at the same place.
+  [[nodiscard]] HWY_INLINE bool repeats_last(const Query<T>& query, Span span) const {
+    if (!std::ranges::equal(query.point.axis, last_.point.axis) || query.limit != last_.limit ||
+        span.begin != last_span_.begin || span.end != last_span_.end) {
+      return false;
+    }
+    return query.excluded == kNoRow ||
+           (found_.size() == k_ && found_.s(k_ - 1) == 0 &&
+            found_.row(k_ - 1) < std::min(query.excluded, last_.excluded));
+  }
 
   // If it fails, it may still lower the limit to one that has k points within it.
   HWY_INLINE bool find_by_guess(const Query<T>& query, Bundle<T>& bundle, T& limit) {
@@ -158,6 +177,8 @@ class NearestFinder {
   int rest_ = 0;
   int next_rest_ = 0;
   Candidates<T> found_;
+  Query<T> last_{Point<T>::nowhere(), 0, kNoRow, kNoRow, false};  // whose answer that is
+  Span last_span_;
   // The careful walk's k-th best so far, and the number of candidates at which it is renewed.
   Candidate<T> worst_{};
   std::int64_t next_cut_ = 0;

@@ -25,6 +25,10 @@ namespace {
 // Waking a thread costs about as much as this many queries, and a run of them learns its guess.
 constexpr std::int64_t kQueryGrain = 128;
 
+// For k = 1: the packets that may fail in a row, and the queries that then go without them.
+constexpr int kMostFailures = 2;
+constexpr std::int64_t kShortestStretch = 128;
+
 /// Prefetches the query at a position, and returns its row.
 template <class T>
 HWY_INLINE std::int64_t prefetch_query(const TreeView<T>& search, std::int64_t position) {
@@ -69,14 +73,17 @@ HWY_NOINLINE void nearest_range(const TreeView<T>& search, std::int64_t begin, s
   for_each_query(search, bundle, begin, end, finder.reach(), answer);
 }
 
+/// Stops early if packets keep failing, and returns the position that it reached.
 template <class T>
-HWY_NOINLINE void closest_range(const TreeView<T>& search, std::int64_t begin, std::int64_t end,
-                                const NeighborOutput& output, std::int64_t* counts) {
+HWY_NOINLINE std::int64_t closest_in_packets(const TreeView<T>& search, std::int64_t begin,
+                                             std::int64_t end, const NeighborOutput& output,
+                                             std::int64_t* counts) {
   constexpr int kSize = ClosestPacket<T>::kSize;
   // Queries that are not ordered are not neighbours.
   const std::int64_t most = search.order != nullptr ? kSize : 1;
   ClosestPacket<T> packet(search);
   Query<T> queries[kSize];
+  int failures = 0;  // in a row
   while (begin < end) {
     const std::int64_t member = search.query_splits.member_of(begin);
     const Span span = search.span(member);
@@ -87,14 +94,31 @@ HWY_NOINLINE void closest_range(const TreeView<T>& search, std::int64_t begin, s
         prefetch_output<T>(output, coming, 1);
         queries[i] = search.query(begin, span);
       }
-      packet.find(queries, size, span);
+      failures = packet.find(queries, size, span) || size < kSize ? 0 : failures + 1;
       for (int i = 0; i < size; ++i) {
         const Candidate<T> best = packet.best(i);
         const bool found = best.row != kNoRow;
         put_neighbor(output, queries[i].row, best.row, found ? best.s : Real<T>::kInfinity);
         if (counts != nullptr) counts[queries[i].row] = found;
       }
+      if (failures == kMostFailures) return begin;
     }
+  }
+  return end;
+}
+
+/// Packets lose to the general search where queries are much sparser than points, or where boxes
+/// overlap. That search then takes over for a stretch, which grows while packets go on failing.
+template <class T>
+void closest_range(const TreeView<T>& search, std::int64_t begin, std::int64_t end,
+                   const Pass& pass) {
+  for (std::int64_t stretch = kShortestStretch; begin < end;) {
+    const std::int64_t reached = closest_in_packets(search, begin, end, pass.output, pass.counts);
+    if (reached == end) return;
+    note_route("closest without packets");
+    stretch = reached - begin < kShortestStretch ? 2 * stretch : kShortestStretch;
+    begin = std::min(reached + stretch, end);
+    nearest_range(search, reached, begin, 1, pass.output, pass.counts);
   }
 }
 
@@ -124,10 +148,10 @@ HWY_NOINLINE void visit_range(const TreeView<T>& search, std::int64_t begin, std
     const auto enters = [&](const Node<T>& node, int level, int child) HWY_ATTR {
       if (!wants(level, child)) return false;
       if (!traits.tallies || !span.holds(search.below(level, child)) ||
-          to_far_corner(search.metric, node.box(child % kWidth), query.point) > query.limit) {
+          to_far_corner(search.metric, node.box(slot_of(child)), query.point) > query.limit) {
         return true;
       }
-      going = visitor.tally(node.size[child % kWidth]);
+      going = visitor.tally(node.size[slot_of(child)]);
       return false;
     };
     const auto add_up = [&](LeafSet leaves) HWY_ATTR {
@@ -192,7 +216,7 @@ void walk(const Job& job, const Pass& pass) {
     parallel_ranges(job.queries.rows(), kQueryGrain, [&](std::int64_t begin, std::int64_t end) {
       if (pass.goal == Goal::visit) return visit_range(search, begin, end, *pass.visitor->clone());
       if (pass.goal == Goal::list) return list_range(search, begin, end, pass);
-      if (closest) return closest_range(search, begin, end, pass.output, pass.counts);
+      if (closest) return closest_range(search, begin, end, pass);
       nearest_range(search, begin, end, pass.k, pass.output, pass.counts);
     });
   });

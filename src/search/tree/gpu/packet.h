@@ -101,15 +101,14 @@ class Packet {
     const Leaf<T>& leaf = search_.leaves[item];
     const int lane = group.lane();
     const Point<T> point{{leaf.axis[0][lane], leaf.axis[1][lane], leaf.axis[2][lane]}};
-    const std::uint32_t row = leaf.row[lane];
+    const std::uint32_t label = kLabel == Label::row ? leaf.row[lane] : item * kWidth + lane;
+    const bool real = kLabel == Label::row ? label != kNoRow : Real<T>::is_finite(point.axis[0]);
     const bool near = gap_between(search_.metric, {point, point}, region) <= widest;
-    const std::uint32_t kept =
-        group.ballot(near && row != kNoRow && span.holds(item * kWidth + lane));
+    const std::uint32_t kept = group.ballot(near && real && span.holds(item * kWidth + lane));
     group.sync();
     if ((kept >> lane & 1) != 0) {
       stage_[staged_ + popcount(kept & ((1U << lane) - 1))] = {
-          kLabel == Label::row ? row : static_cast<std::uint32_t>(item * kWidth + lane),
-          {point.axis[0], point.axis[1], point.axis[2]}};
+          label, {point.axis[0], point.axis[1], point.axis[2]}};
     }
     staged_ += popcount(kept);
     group.sync();

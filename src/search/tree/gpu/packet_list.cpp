@@ -32,7 +32,7 @@ VOXNEAR_DEVICE void gather(const Group& group, Packet<T>& packet, const Row& row
   Candidate<T>* next = pool + row.end - row.size;
   const T limit = row.size > 0 ? packet.query.limit : -1;
   const auto wanted = [&](const Node<T>& node, int /*level*/, int child) {
-    return group.any(packet.gap(node, child % kWidth) <= limit);
+    return group.any(packet.gap(node, slot_of(child)) <= limit);
   };
   packet.for_each_within(group, limit, wanted, [&](Candidate<T> entry) {
     if (entry.row != packet.query.excluded) *next++ = entry;

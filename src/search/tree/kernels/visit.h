@@ -24,15 +24,14 @@ VOXNEAR_DEVICE void visit_packet(const Group& group, const TreeView<T>& search,
   T limit = query.searches && !visit.done() ? query.limit : -1;
 
   const auto wanted = [&](const Node<T>& node, int level, int child) {
-    const Span below = search.below(level, child);
-    const bool near =
-        packet.gap(node, child % kWidth) <= limit && visit.wants(packet.span.clip(below));
+    const bool near = packet.gap(node, slot_of(child)) <= limit &&
+                      visit.wants(packet.span.clip(search.below(level, child)));
     if (!group.any(near)) return false;
-    if (!kTallies<V> || level == 0 || !packet.span.holds(below)) return true;
+    if (!kTallies<V> || level == 0 || !packet.span.holds(search.below(level, child))) return true;
     // The lanes descend together, so a subtree is taken whole by all that are near it or by none.
-    const T farthest = to_far_corner(search.metric, node.box(child % kWidth), query.point);
+    const T farthest = to_far_corner(search.metric, node.box(slot_of(child)), query.point);
     if (group.any(near && farthest > limit)) return true;
-    if (near) visit.tally(node.size[child % kWidth]);
+    if (near) visit.tally(node.size[slot_of(child)]);
     if (visit.done()) limit = -1;
     return false;
   };
@@ -61,10 +60,10 @@ VOXNEAR_DEVICE void visit_single(const Group& group, const TreeView<T>& search, 
       if (!group.any(lane == 0 && !visit.done() && visit.wants(span.clip(below)))) return false;
     }
     if (!kTallies<V> || level == 0 || !span.holds(below) ||
-        to_far_corner(search.metric, node.box(child % kWidth), query.point) > query.limit) {
+        to_far_corner(search.metric, node.box(slot_of(child)), query.point) > query.limit) {
       return true;
     }
-    if (lane == 0) visit.tally(node.size[child % kWidth]);
+    if (lane == 0) visit.tally(node.size[slot_of(child)]);
     return false;
   };
   if (query.searches && !visit.done()) {
