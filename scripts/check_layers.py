@@ -10,6 +10,20 @@ SOURCE = Path(__file__).resolve().parent.parent / "src"
 LAYERS = [["core"], ["backend"], ["primitives"], ["grid", "search", "hash"], ["io"], ["algorithms"]]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 
+# Within search, these folders may include only themselves and search/common.
+APART = {"common", "tree", "cells", "kd_tree"}
+
+
+def search_faults(path: Path) -> list[str]:
+    structure, own, *_ = (*path.relative_to(SOURCE).parts, "")
+    if structure != "search" or own not in APART:
+        return []
+    return [
+        f"{path}: search/{own} may not include search/{name}"
+        for name in re.findall(r'^#include "search/(.+)"', path.read_text(), re.M)
+        if name.split("/")[0] not in (own, "common")
+    ]
+
 
 def faults(path: Path) -> list[str]:
     own = path.relative_to(SOURCE).parts[0]
@@ -24,7 +38,7 @@ def faults(path: Path) -> list[str]:
 
 def main() -> int:
     files = sorted(path for path in SOURCE.rglob("*") if path.suffix in (".h", ".cpp", ".cu"))
-    found = [fault for path in files for fault in faults(path)]
+    found = [fault for path in files for fault in faults(path) + search_faults(path)]
     print(*found, f"includes: {len(files)} files, {len(found)} against the layers", sep="\n")
     return 1 if found else 0
 

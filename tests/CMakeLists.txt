@@ -26,8 +26,10 @@ foreach(folder core primitives grid io search hash ${algorithms})
   voxnear_add_test(test_${part})
 endforeach()
 target_link_libraries(test_search PRIVATE hwy::hwy)
-# Its visitors are kernels of its own, for the CPU.
-target_include_directories(test_search PRIVATE ${PROJECT_SOURCE_DIR}/src/backend/cpu)
+# These compile kernel code of their own, for the CPU.
+foreach(test test_search test_primitives)
+  target_include_directories(${test} PRIVATE ${PROJECT_SOURCE_DIR}/src/backend/cpu)
+endforeach()
 
 add_library(surface MODULE surface/cpp.cpp)
 target_link_libraries(surface PRIVATE voxnear)
