@@ -27,7 +27,8 @@ def check(points: Points, radius: float, labels: Any) -> None:
     """On a sample: cores that are neighbours share a cluster, and only noise has no core near."""
     index = voxnear.NeighborIndex(points)
     for row in range(0, len(points), len(points) // CHECKED):
-        near = index.radius(points[row : row + 1], radius).indices[: 20 * MIN_POINTS]
+        found = index.hybrid(points[row], radius, 4 * MIN_POINTS)
+        near = found.indices[: found.counts]
         cores = near[index.count(points[near], radius) >= MIN_POINTS]
         if len(near) >= MIN_POINTS:
             assert labels[row] >= 0
