@@ -21,8 +21,9 @@ struct PlanMaps;
 
 /// The voxels of a grid under the caller's own row numbers. Immutable, and cheap to copy.
 ///
-/// A voxel may have several rows, its *copies*. Other voxels see the sum of the copies' features.
-/// Each copy gets an output row, and in a submanifold convolution is its own centre tap.
+/// A voxel may have several rows, its *copies*, and each gets an output row. In a submanifold
+/// convolution each is its own centre tap, and other voxels read the first. Under any other plan
+/// they read the copies' sum.
 class VOXNEAR_API Sites {
  public:
   /// The grid's voxels, in the grid's order.

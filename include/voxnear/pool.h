@@ -13,7 +13,8 @@ VOXNEAR_API AnyArray pool(const AnyView& features, const ConvPlan& plan,
                           Reduction reduce = Reduction::max, const Stream& stream = {});
 
 /// The gradient of `pool`'s features, from that of its `result`. Every input that equals a maximum
-/// gets that maximum's whole gradient.
+/// gets that maximum's whole gradient. For a mean, `features` and `result` are not read, and may be
+/// empty.
 VOXNEAR_API AnyArray pool_gradient(const AnyView& gradient, const AnyView& features,
                                    const AnyView& result, const ConvPlan& plan,
                                    Reduction reduce = Reduction::max, const Stream& stream = {});

@@ -125,9 +125,11 @@ void bind_arithmetic(nb::module_& module) {
       Interruptible());
   module.def(
       "pool_gradient",
-      [](const AnyView& gradient, const AnyView& features, const AnyView& result,
-         const PlanMaps& plan, const std::string& reduce, const Stream& stream) {
-        return detail::pool::backward(gradient, features, result, plan, parse_reduction(reduce),
+      [](const AnyView& gradient, const std::optional<AnyView>& features,
+         const std::optional<AnyView>& result, const PlanMaps& plan, const std::string& reduce,
+         const Stream& stream) {
+        return detail::pool::backward(gradient, features.value_or(AnyView()),
+                                      result.value_or(AnyView()), plan, parse_reduction(reduce),
                                       stream);
       },
       Interruptible());

@@ -32,8 +32,9 @@ class _Derived:
 class Sites(_Derived):
     """The voxels of a grid under the caller's own row numbers. Immutable.
 
-    A voxel may have several rows, its *copies*. Other voxels see the sum of the copies' features.
-    Each copy gets an output row, and in a submanifold convolution is its own centre tap.
+    A voxel may have several rows, its *copies*, and each gets an output row. In a submanifold
+    convolution each is its own centre tap, and other voxels read the first. Under any other plan
+    they read the copies' sum.
 
     Args:
         indices: `[N, 1 + d]` int32 or int64, in any order: each row's member, and then its

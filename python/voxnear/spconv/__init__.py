@@ -2,7 +2,8 @@
 
 import importlib
 import sys
-import types
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 
 from voxnear.spconv import constants
 from voxnear.spconv.core import ConvAlgo
@@ -29,7 +30,7 @@ def install() -> None:
         if name == __name__ or name.startswith(f"{__name__}."):
             sys.modules[name.removeprefix("voxnear.")] = module
     # Users of spconv's CPU voxel generator wrap their arrays with this module of its companion.
-    cumm = types.ModuleType("cumm")
+    cumm = module_from_spec(ModuleSpec("cumm", None, is_package=True))
     sys.modules["cumm.tensorview"] = vars(cumm)["tensorview"] = sys.modules[
         f"{__name__}.tensorview"
     ]

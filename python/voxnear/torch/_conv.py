@@ -201,8 +201,8 @@ def _pool(
 
 def _pool_gradient(
     gradient: Tensor,
-    features: Tensor,
-    result: Tensor,
+    features: Tensor | None,
+    result: Tensor | None,
     forward: Tensor,
     reverse: Tensor,
     numbers: list[int],
@@ -211,8 +211,8 @@ def _pool_gradient(
     with _call_on(gradient, "gradient", forward) as call:
         spread = _core.pool_gradient(
             call.operand(gradient, "gradient"),
-            call.operand(features, "features"),
-            call.operand(result, "result"),
+            call.optional(features, "features"),
+            call.optional(result, "result"),
             _maps(call, forward, reverse, numbers),
             reduce,
             call.stream,
@@ -221,15 +221,16 @@ def _pool_gradient(
 
 
 def _save_pool(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(inputs[0], output, *inputs[1:3])
+    compared = (inputs[0], output) if inputs[-1] == "max" else (None, None)
+    ctx.save_for_backward(*compared, *inputs[1:3])
     ctx.options = inputs[3:]
 
 
 pool_gradient = register(
     "pool_gradient",
-    f"(Tensor gradient, Tensor features, Tensor result, {_PLAN}, str reduce) -> Tensor",
+    f"(Tensor gradient, Tensor? features, Tensor? result, {_PLAN}, str reduce) -> Tensor",
     _pool_gradient,
-    lambda gradient, features, *rest: features.new_empty(features.shape),
+    lambda gradient, *rest: gradient.new_empty(rest[-2][0], gradient.shape[1]),
 )
 pool_rows = register(
     "pool",

@@ -74,7 +74,7 @@ VOXNEAR_API extern Op<void(Context&, const AnyView& parts, const WeightView& out
 /// Copies rows into the first rows of `out`, which may differ in type and width. New columns are 0.
 VOXNEAR_API extern Op<void(Context&, const AnyView& rows, const AnyView& out)> recast_op;
 
-/// Writes the last `copies.voxels` rows of `rows`: the sum, or the maximum, of each voxel's copies.
+/// In the last `copies.voxels` rows, writes the sum or the maximum for each voxel with several.
 VOXNEAR_API extern Op<void(Context&, const CopiesView& copies, bool take_maximum,
                            const AnyView& rows)>
     merge_copies_op;

@@ -32,16 +32,17 @@ void check_rows(const Sites& sites, const char* name) {
 }
 
 TapMap tile(Context& context, const Array<std::int32_t>& kernel_map, const Sites& targets,
-            const Sites& sources, int own_tap) {
-  TapMap map{{targets.rows(), sources.rows(), kernel_map.shape()[1], merged_rows(sources)}, {}};
+            const Sites& sources, Copies copies) {
+  const std::int64_t merged = copies == Copies::first_read ? 0 : merged_rows(sources);
+  TapMap map{{targets.rows(), sources.rows(), kernel_map.shape()[1], merged}, {}};
   map.data = context.allocate<std::int32_t>(map.size());
   context.writes(map.data);
   const OrderView read(context, sources);
-  if (read.repeats()) {
+  if (merged > 0) {
     context.copy(map.copies().starts, read.starts, map.merged_rows + 1);
     context.copy(map.copies().rows, read.rows, map.source_rows);
   }
-  tile_map_op(context, kernel_map, OrderView(context, targets), read, own_tap, map);
+  tile_map_op(context, kernel_map, OrderView(context, targets), read, copies, map);
   return map;
 }
 
@@ -62,16 +63,16 @@ PlanMaps make_maps(const Sites& input, const Sites& output, const Relation& rela
       std::ranges::all_of(relation.axes, [](const AxisRelation& axis) {
         return axis.stride == 1 && axis.size % 2 == 1 && 2 * axis.pad + 1 == axis.span();
       });
-  PlanMaps maps;
-  maps.forward = tile(context, forward, output, input,
-                      is_submanifold ? static_cast<int>(relation.taps() / 2) : -1);
-  if (is_submanifold) {
-    maps.reverse = maps.forward;
-    maps.reverse.mirrored = true;
-  } else {
-    maps.reverse =
-        tile(context, reverse_map_op(context, forward, fine.voxels()), input, output, -1);
+  if (!is_submanifold) {
+    return {tile(context, forward, output, input, Copies::summed),
+            tile(context, reverse_map_op(context, forward, fine.voxels()), input, output,
+                 Copies::summed)};
   }
+  PlanMaps maps;
+  maps.forward = tile(context, forward, input, input, Copies::first_read);
+  maps.reverse = merged_rows(input) > 0 ? tile(context, forward, input, input, Copies::first_reads)
+                                        : maps.forward;
+  maps.reverse.mirrored = true;
   return maps;
 }
 

@@ -68,10 +68,17 @@ VOXNEAR_API extern Op<Array<std::int32_t>(Context&, const Array<std::int32_t>& k
                                           std::int64_t other_voxels)>
     reverse_map_op;
 
-/// Sorts a kernel map into the tiles of `out`, in the callers' rows. At `own_tap`, which may be -1,
-/// each target reads its own row.
+/// What the copies of a voxel do, at every tap but a submanifold convolution's centre.
+enum class Copies : std::uint8_t {
+  summed,       ///< as sources they are added up, and as targets each reads
+  first_read,   ///< the same, but only the first is a source
+  first_reads,  ///< the transpose of that: they are added up, and only the first is a target
+};
+
+/// Sorts a kernel map into the tiles of `out`, in the callers' rows. Unless copies are `summed`,
+/// each target reads its own row at the middle tap.
 VOXNEAR_API extern Op<void(Context&, const Array<std::int32_t>& kernel_map,
-                           const OrderView& targets, const OrderView& sources, int own_tap,
+                           const OrderView& targets, const OrderView& sources, Copies,
                            const TapMap& out)>
     tile_map_op;
 

@@ -51,8 +51,9 @@ struct MapShape {
   std::int64_t target_rows = 0;
   std::int64_t source_rows = 0;
   std::int64_t taps = 1;
-  /// 0, unless the sources repeat a voxel. Then it is their number of voxels, and the source
-  /// `source_rows + v` stands for all the copies of voxel v.
+  /// 0, unless the sources repeat a voxel and the map adds the copies up. Then it is their number
+  /// of voxels, and the source `source_rows + v` stands for the copies of a voxel v that has
+  /// several.
   std::int64_t merged_rows = 0;
   /// Whether the map's tap t is the weight's tap `taps - 1 - t`.
   bool mirrored = false;

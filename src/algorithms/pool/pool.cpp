@@ -11,8 +11,7 @@ constinit decltype(gradient_op) gradient_op;
 
 namespace {
 
-void check_pooling(const AnyView& features, const PlanMaps& plan, Reduction reduce) {
-  conv::check_features(features, "features", plan.forward.source_rows, "inputs", plan.device());
+void check_pooling(const PlanMaps& plan, Reduction reduce) {
   if (reduce != Reduction::max && reduce != Reduction::mean) {
     throw ValueError("reduce must be 'max' or 'mean' for pooling");
   }
@@ -27,7 +26,8 @@ void check_pooling(const AnyView& features, const PlanMaps& plan, Reduction redu
 AnyArray forward(const AnyView& features, const PlanMaps& plan, Reduction reduce,
                  const Stream& stream) {
   const Phase phase("pool");
-  check_pooling(features, plan, reduce);
+  check_pooling(plan, reduce);
+  conv::check_features(features, "features", plan.forward.source_rows, "inputs", plan.device());
   const conv::TapMap& map = plan.forward;
   Context context(plan.device(), stream);
   if (features.dtype() == DType::float64) context.require_float64("pooling in float64");
@@ -43,19 +43,24 @@ AnyArray forward(const AnyView& features, const PlanMaps& plan, Reduction reduce
 AnyArray backward(const AnyView& gradient, const AnyView& features, const AnyView& result,
                   const PlanMaps& plan, Reduction reduce, const Stream& stream) {
   const Phase phase("pool_gradient");
-  check_pooling(features, plan, reduce);
-  for (const auto& [array, name] :
-       {std::pair(&gradient, "gradient"), std::pair(&result, "result")}) {
-    conv::check_features(*array, name, plan.forward.target_rows, "outputs", plan.device());
-    check_dtype(*array, name, {features.dtype()});
-    check_shape(*array, name, {kAnyExtent, features.shape()[1]});
-  }
+  check_pooling(plan, reduce);
+  conv::check_features(gradient, "gradient", plan.forward.target_rows, "outputs", plan.device());
   Context context(plan.device(), stream);
-  if (features.dtype() == DType::float64) context.require_float64("pooling in float64");
+  if (gradient.dtype() == DType::float64) context.require_float64("pooling in float64");
   context.reads(plan.forward.data, plan.reverse.data);
-  const AnyArray out = context.allocate(features.dtype(), features.shape());
-  gradient_op(context, {plan.forward.view(), plan.reverse.view(), reduce, context.input(gradient),
-                        context.input(features), context.input(result), out});
+  const AnyArray out =
+      context.allocate(gradient.dtype(), {plan.forward.source_rows, gradient.shape()[1]});
+  const auto for_maximum = [&](const AnyView& array, const char* name,
+                               const AnyView& like) -> AnyView {
+    if (reduce != Reduction::max) return like;  // which is not read
+    check_dtype(array, name, {like.dtype()});
+    check_shape(array, name, {like.rows(), like.shape()[1]});
+    return array;
+  };
+  const AnyArray from_above = context.input(gradient);
+  gradient_op(context, {plan.forward.view(), plan.reverse.view(), reduce, from_above,
+                        context.input(for_maximum(features, "features", out)),
+                        context.input(for_maximum(result, "result", from_above)), out});
   return context.deliver(out, gradient.device());
 }
 

@@ -165,11 +165,14 @@ TEST_P(Conv, KeepsItsSitesUnderAnEvenOrDilatedKernel) {
                transposed(find_pairs(list, list, cube)), 4, 4);
 }
 
-TEST_P(Conv, AddsTheCopiesOfASiteAndGivesEachARow) {
+TEST_P(Conv, FollowsTheRuleForCopiesOfASite) {
   auto list = random_sites(6, 0.3);
   for (int i = 0; i < 60; ++i) list.push_back(list[i * i % 23]);
   EXPECT_EQ(list_sites(make_sites(list)), list);
   expect_submanifold(list, Window::centred(3), 6, 40);
+  const Sites sites = make_sites(list);
+  expect_layer(make_plan(sites, Window::centred(3), &sites).transposed(),
+               transposed(find_pairs(list, list, Window::centred(3), true)), 8, 8);
   expect_strided(list, {{3, 3, 3}, {2, 2, 2}, {1, 1, 1}});
 }
 

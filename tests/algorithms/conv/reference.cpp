@@ -89,7 +89,7 @@ std::vector<Site> reached_sites(const std::vector<Site>& inputs, const Window& w
 }
 
 std::vector<Pair> find_pairs(const std::vector<Site>& inputs, const std::vector<Site>& outputs,
-                             const Window& window, bool own_centre) {
+                             const Window& window, bool submanifold) {
   std::multimap<Site, std::int64_t> rows;
   for (const Site& site : inputs) rows.emplace(site, rows.size());
   std::vector<Pair> pairs;
@@ -100,7 +100,9 @@ std::vector<Pair> find_pairs(const std::vector<Site>& inputs, const std::vector<
         site[1 + axis] = site[1 + axis] * window.stride[axis] + offset_of(window, tap)[axis];
       }
       for (auto [at, end] = rows.equal_range(site); at != end; ++at) {
-        if (own_centre && tap == window.taps() / 2 && at->second != output) continue;
+        const std::int64_t only =
+            tap == window.taps() / 2 ? output : rows.lower_bound(site)->second;
+        if (submanifold && at->second != only) continue;
         pairs.push_back({output, at->second, tap});
       }
     }

@@ -47,9 +47,10 @@ std::vector<Site> random_sites(int side, double density, int low = 0, unsigned s
 std::vector<Site> reached_sites(const std::vector<Site>& inputs, const Window& window,
                                 std::optional<Triple> shape = {});
 
-/// With `own_centre`, the middle tap of a row reads that row alone.
+/// A tap reads every copy of a site, or with `submanifold` the first, and at the centre the row
+/// itself.
 std::vector<Pair> find_pairs(const std::vector<Site>& inputs, const std::vector<Site>& outputs,
-                             const Window& window, bool own_centre = false);
+                             const Window& window, bool submanifold = false);
 
 std::vector<Pair> transposed(std::vector<Pair> pairs);
 

@@ -22,7 +22,7 @@ def install():
     from spconv.pytorch.modules import is_spconv_module
     from spconv.utils import Point2VoxelCPU3d
 
-    assert importlib.util.find_spec("spconv.pytorch") is not None
+    assert all(map(importlib.util.find_spec, ["spconv.pytorch", "cumm"]))
     assert spconv.pytorch is voxnear.spconv.pytorch
     assert spconv.pytorch.ConvAlgo is ConvAlgo
     assert float(spconv.__version__[2:]) >= 2.2

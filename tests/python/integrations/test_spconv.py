@@ -116,13 +116,13 @@ def test_a_wrapper_may_rebuild_the_tensor_and_set_its_private_fields(torch, sp, 
     assert torch.equal(found, layer(y).features)
 
 
-def test_repeated_sites_add_up_and_are_their_own_centre(torch, sp, torch_device):
+def test_repeated_sites_are_read_once_or_summed(torch, sp, torch_device):
     indices = torch.tensor([[0, 1], [0, 2], [0, 1]], dtype=torch.int32, device=torch_device)
     x = sp.SparseConvTensor(indices.new_tensor([[1], [2], [4]]).float(), indices, [4], 1)
     layers = sp.SubMConv1d(1, 1, 3, bias=False), sp.SparseConv1d(1, 1, 3, bias=False)
     for layer in layers:
         layer.to(torch_device).weight.detach()[0, :, 0] = torch.tensor([100, 10, 1])
-    assert layers[0](x).features.flatten().tolist() == [12, 520, 42]
+    assert layers[0](x).features.flatten().tolist() == [12, 120, 42]
     assert layers[1](x).dense().flatten().tolist() == [52, 520]
 
 
@@ -208,8 +208,33 @@ def test_tensors_and_layers_copy_and_pickle(torch, sp, x, torch_device):
         assert torch.equal(up(copy.deepcopy(y)).features, up(y).features)
         layer, tensor = pickle.loads(pickle.dumps((down, x)))
         assert torch.equal(layer(tensor).features, y.features)
-    with pytest.raises(TypeError, match="indice_dict"):
-        pickle.dumps(y)
+    stored = pickle.loads(pickle.dumps(y))
+    assert (stored.indice_dict, list(copy.copy(y).indice_dict)) == ({}, ["a"])
+    assert torch.equal(stored.dense(), y.dense())
+
+
+def test_a_model_compiles_with_graph_breaks(torch, sp, x, torch_device):
+    model = sp.SparseSequential(
+        sp.SubMConv3d(4, 4, 3),
+        sp.SparseAvgPool3d(2, indice_key="a"),
+        torch.nn.ReLU(inplace=True),
+        sp.SparseInverseConv3d(4, 2, 2, "a"),
+    ).to(torch_device)
+    torch._dynamo.reset()
+    results = []
+    for each in (model, torch.compile(model, backend="aot_eager")):
+        y = each(afresh(sp, x)).features
+        results.append([y, *torch.autograd.grad(y.square().sum(), [*model.parameters()])])
+    torch.testing.assert_close(*results)
+
+
+def test_layers_are_made_without_memory_and_take_half_features(torch, sp, x, torch_device):
+    with torch.device("meta"):
+        layers = [sp.SubMConv3d(4, 4, 3), sp.SubMConv3d(4, 4, 1)]
+    for layer in layers:
+        layer.to_empty(device=torch_device).reset_parameters()
+        found = layer(x.replace_feature(x.features.half())).features
+        torch.testing.assert_close(found, layer(x).features.half(), atol=1e-2, rtol=1e-2)
 
 
 def test_tf32_is_used_only_when_its_constant_is_set(torch, sp, cuda, monkeypatch):

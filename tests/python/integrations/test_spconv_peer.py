@@ -76,6 +76,7 @@ LAYERS = {
     "inverse": (3, lambda sp: down_and_up(sp, 3, 2, 2)),
     "inverse overlapping": (2, lambda sp: down_and_up(sp, 2, 3, 2, 1)),
     "2d": (2, lambda sp: sp.SubMConv2d(4, 6, (3, 5))),
+    "1x1 and its inverse": (3, lambda sp: down_and_up(sp, 3, 1)),
     "1d": (1, lambda sp: down_and_up(sp, 1, 4, 2, 1)),
     "max pool": (3, lambda sp: sp.SparseMaxPool3d(2)),
     "max pool overlapping": (2, lambda sp: sp.SparseMaxPool2d(3, 2, 1)),

@@ -4,8 +4,9 @@ Layers share plans whatever their keys. That is safe because sites are known by 
 version counter of `indices`, and so are found again once that is replaced or changed in place.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +18,10 @@ from voxnear.torch._conv import Operands
 
 if TYPE_CHECKING:
     from voxnear.spconv.pytorch.core import SparseConvTensor
+
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 class Window(NamedTuple):
@@ -64,12 +69,6 @@ class StoredMap(NamedTuple):
     input_shape: list[int]
     output_shape: list[int] | None
     """None for a submanifold layer."""
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "StoredMap":
-        return self
-
-    def __reduce_ex__(self, protocol: object) -> NoReturn:
-        raise TypeError("stored maps cannot be pickled; clear the tensor's indice_dict first")
 
 
 def check_indices(indices: Tensor, shape: Sequence[int]) -> None:
@@ -152,9 +151,23 @@ def _move(out: "SparseConvTensor", known: KnownSites, shape: list[int]) -> None:
     out.indices, out._sites, out.spatial_shape = known.indices, known, list(shape)
 
 
+def _untraced(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """`torch.compiler.disable`, at no cost to a program that does not compile."""
+
+    @wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        compiler: Any = torch.compiler
+        chosen = compiler.disable(function) if compiler.is_compiling() else function
+        result: _R = chosen(*args, **kwargs)
+        return result
+
+    return call
+
+
 # Each of the next three gives a layer's plan, and its output with the input's features still in it.
 
 
+@_untraced
 def keep_sites(
     x: "SparseConvTensor", window: Window, key: str | None
 ) -> tuple[Operands, "SparseConvTensor"]:
@@ -176,6 +189,7 @@ def keep_sites(
     return plan, out
 
 
+@_untraced
 def change_sites(
     x: "SparseConvTensor", window: Window, key: str | None, transposed: bool = False
 ) -> tuple[Operands, "SparseConvTensor"]:
@@ -192,6 +206,7 @@ def change_sites(
     return plan, out
 
 
+@_untraced
 def restore_sites(
     x: "SparseConvTensor", kernel_size: Sequence[int], key: str | None
 ) -> tuple[Operands, "SparseConvTensor"]:

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -47,14 +48,14 @@ class SparseConvolution(WindowLayer):
         super().__init__(ndim, window, indice_key, algo, counts, name)
         if groups != 1:
             raise ValueError(f"groups must be 1, but is {groups}")
-        if torch.as_tensor(output_padding).any():
+        if np.any(output_padding):
             raise ValueError(f"output_padding must be 0, but is {output_padding}")
         self.in_channels = integer(in_channels, "in_channels")
         self.out_channels = integer(out_channels, "out_channels")
         self.groups, self.output_padding, self.fp32_accum = 1, [0] * ndim, fp32_accum
         self.subm, self.transposed, self.inverse = subm, transposed, inverse
         unit_stride = subm or math.prod(self.stride) == 1
-        self.conv1x1 = math.prod(self.kernel_size) == 1 and unit_stride and not inverse
+        self.conv1x1 = math.prod(self.kernel_size) == 1 and unit_stride
         if self.conv1x1 and not subm and any(self.padding):
             raise ValueError(f"padding must be 0 for a kernel and a stride of 1, but is {padding}")
         self.weight = nn.Parameter(torch.empty(out_channels, *self.kernel_size, in_channels))
@@ -79,10 +80,10 @@ class SparseConvolution(WindowLayer):
                 f"{type(self).__name__} takes {self.in_channels} channels, "
                 f"but the features have shape {list(features.shape)}"
             )
-        if self.conv1x1:
+        if self.conv1x1 and not (self.inverse and self.indice_key in input.indice_dict):
             # spconv reads this weight's memory as [in, out], and trained checkpoints depend on it.
-            weight = self.weight.reshape(self.in_channels, self.out_channels)
-            bias = self.bias
+            weight = self.weight.reshape(self.in_channels, self.out_channels).to(features.dtype)
+            bias = None if self.bias is None else self.bias.to(features.dtype)
             out = input.replace_feature(
                 torch.mm(features, weight) if bias is None else torch.addmm(bias, features, weight)
             )

@@ -1,5 +1,6 @@
 """The sparse tensor."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -119,9 +120,17 @@ class SparseConvTensor:
 
     __radd__ = __add__
 
+    __copy__ = shadow_copy
+
     def __getstate__(self) -> dict[str, Any]:
-        # Sites are found again from `indices`. Maps cannot be stored, but a copy may share them.
-        return self.__dict__ | {"_sites": None}
+        """Maps have no stored form. Layers make them again from `indices`."""
+        return self.__dict__ | {"_sites": None, "indice_dict": {}}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "SparseConvTensor":
+        other = self.shadow_copy()
+        other.__dict__ = copy.deepcopy(self.__getstate__(), memo)
+        other.indice_dict = self.indice_dict.copy()  # whose maps never change
+        return other
 
     def __repr__(self) -> str:
         return f"SparseConvTensor[shape={self._features.shape}]"

@@ -23,3 +23,6 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     if len(torch.unique(own)) == len(own) == len(sites):
         return largest.replace_feature(sums[own])
     return SparseConvTensor(sums, sites, largest.spatial_shape, largest.batch_size)
+
+
+sparse_add_hash_based = sparse_add

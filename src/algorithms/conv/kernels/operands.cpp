@@ -34,17 +34,21 @@ void merge_copies_as(Context& context, CopiesView copies, bool take_maximum, con
   const DType dtype = rows.dtype();
   const std::int64_t width = rows.shape()[1];
   const std::int64_t first_merged = (rows.rows() - copies.voxels) * width;
-  Executor(context).for_each(
-      "merge copies", copies.voxels * width, [=] VOXNEAR_DEVICE(std::int64_t i) {
-        const auto value_of = [&](std::int32_t item) {
-          return load_feature<Real>(data, dtype, copies.rows[item] * width + i % width);
-        };
-        const std::int32_t* range = copies.starts + i / width;
-        Real merged = value_of(range[0]);
-        for (std::int32_t item = range[0] + 1; item < range[1]; ++item) {
-          merged = take_maximum ? larger_or_nan(merged, value_of(item)) : merged + value_of(item);
+  Executor(context).for_each_group(
+      "merge copies", copies.voxels, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t voxel) {
+        const std::int32_t first = copies.starts[voxel];
+        const std::int32_t end = copies.starts[voxel + 1];
+        if (end - first == 1) return;
+        for (std::int64_t column = group.lane(); column < width; column += Group::kLanes) {
+          const auto value_of = [&](std::int32_t item) {
+            return load_feature<Real>(data, dtype, copies.rows[item] * width + column);
+          };
+          Real merged = value_of(first);
+          for (std::int32_t item = first + 1; item < end; ++item) {
+            merged = take_maximum ? larger_or_nan(merged, value_of(item)) : merged + value_of(item);
+          }
+          store_feature(data, dtype, first_merged + voxel * width + column, merged);
         }
-        store_feature(data, dtype, first_merged + i, merged);
       });
 }
 
@@ -87,6 +91,9 @@ void sum_parts_as(Context& context, const AnyView& array, WeightView out) {
 }
 
 void recast(Context& context, const AnyView& rows, const AnyView& out) {
+  if (rows.dtype() == out.dtype() && rows.shape()[1] == out.shape()[1]) {
+    return context.copy_bytes(out.mutable_data(), rows.data(), rows.bytes());
+  }
   visit_sum_type(rows.dtype(), [&]<class Real>(Real) { recast_as<Real>(context, rows, out); });
 }
 

@@ -75,10 +75,12 @@ struct Transposing {
 };
 
 void tile_map(Context& context, const Array<std::int32_t>& table, const OrderView& target_sites,
-              const OrderView& source_sites, int own_tap, const TapMap& out) {
+              const OrderView& source_sites, Copies copies, const TapMap& out) {
   if (out.target_rows == 0) return;
   Executor executor(context);
   const MapView map = out.view();
+  const int own_tap = copies == Copies::summed ? -1 : map.taps / 2;
+  const bool merges = out.merged_rows > 0;
   const OrderView targets = target_sites;
   const OrderView sources = source_sites;
   const std::int32_t* kernel_map = table.data();
@@ -97,7 +99,10 @@ void tile_map(Context& context, const Array<std::int32_t>& table, const OrderVie
           const bool used = at < targets.items;
           const std::int64_t item = Executor::kIsGpu && used ? items[at] : at;
           rows[slot] = used ? targets.row_of(item) : -1;
-          shared.voxels[slot] = used ? static_cast<std::int32_t>(targets.voxel_of(item)) : -1;
+          const std::int64_t voxel = used ? targets.voxel_of(item) : -1;
+          const bool reads =
+              used && (copies != Copies::first_reads || targets.first_item(voxel) == item);
+          shared.voxels[slot] = reads ? static_cast<std::int32_t>(voxel) : -1;
         }
         for (int word = 0; word < map.words; ++word) {
           const int first = 32 * word;
@@ -115,9 +120,11 @@ void tile_map(Context& context, const Array<std::int32_t>& table, const OrderVie
               for (int i = 0; i < kRowsInFlight; ++i) {
                 // No branch on `found`, whose hits follow no pattern.
                 const std::int32_t voxel = maximum(found[i], 0);
-                found[i] = found[i] >> 31 |
-                           (sources.repeats() ? static_cast<std::int32_t>(sources.items + voxel)
-                                              : sources.row_of(voxel));
+                const std::int64_t item = sources.first_item(voxel);
+                const bool merged = merges && sources.first_item(voxel + 1) > item + 1;
+                found[i] =
+                    found[i] >> 31 | (merged ? static_cast<std::int32_t>(sources.items + voxel)
+                                             : sources.row_of(item));
               }
               VOXNEAR_UNROLL
               for (int i = 0; i < kRowsInFlight; ++i) shared.sources[slot + i][tap] = found[i];
