@@ -1,5 +1,6 @@
 """The Chamfer loss."""
 
+import re
 from typing import Any
 
 import torch
@@ -10,6 +11,20 @@ from voxnear._structures.search import NeighborIndex
 from voxnear.torch._clouds import Integers, check_tensor
 from voxnear.torch._reduce import gather_rows, reduce_rows
 from voxnear.torch._sides import Side
+
+
+def _nearest(source: Side, target: Side, batch_size: int | None, check: bool) -> Tensor:
+    """The search, with errors that name this operator's arguments rather than its own."""
+    try:
+        return target.nearest_to(source, 1, batch_size, check)
+    except (ValueError, TypeError) as error:
+        unmarked = target.name if target.index is None else source.name
+        message = re.sub(
+            r"\b(row_splits|batch|lengths)\b(?! already| vector)", rf"{unmarked}_\1", str(error)
+        )
+        message = re.sub(r"\bquer(ies\b|y(?=_))", source.name, message)
+        error.args = (message.replace("the index", target.name),)
+        raise
 
 
 def _loss_and_slope(
@@ -54,8 +69,8 @@ def _are_plain(sides: list[Side]) -> bool:
 
 def _plain_loss(sides: list[Side], divisors: list[int], check: bool) -> Tensor:
     a, b = (side.points.flatten(0, -2) for side in sides)
-    in_b = sides[1].nearest_to(sides[0], 1, None, check)
-    in_a = sides[0].nearest_to(sides[1], 1, None, check)
+    in_b = _nearest(sides[0], sides[1], None, check)
+    in_a = _nearest(sides[1], sides[0], None, check)
     rows = torch.cat([torch.add(in_b, in_b >= 0, alpha=a.shape[0]).view(-1), in_a.view(-1)])
     function: Any = _PlainLoss
     loss: Tensor = function.apply(a, b, rows, 1 / divisors[0], 1 / divisors[1])
@@ -64,7 +79,7 @@ def _plain_loss(sides: list[Side], divisors: list[int], check: bool) -> Tensor:
 
 def _terms(source: Side, target: Side, batch_size: int | None, check: bool) -> Tensor:
     """What each point of `source` adds, in the shape of its leading axes."""
-    rows = target.nearest_to(source, 1, batch_size, check)
+    rows = _nearest(source, target, batch_size, check)
     real = source.real()
     points = source.points if real is None else torch.where(real[..., None], source.points, 0)
     # A product rather than a choice, so that a point that is not finite shows in the loss.

@@ -27,7 +27,7 @@ class Side:
         """`members` is the row splits, the batch vector and the lengths, of which one at most."""
         self.row_splits, self.batch, self.lengths = as_tensors(*members)
         self.index = given if isinstance(given, NeighborIndex) else None
-        self.metric = metric
+        self.name, self.metric = name, metric
         if isinstance(given, NeighborIndex):
             self._take_index(given, name, device, any(each is not None for each in members))
             return
