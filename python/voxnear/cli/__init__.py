@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 import voxnear
-from voxnear.cli import devices, info, neighbors, voxelize
+from voxnear.cli import devices, info, neighbors, tiled, voxelize
 from voxnear.cli.files import is_standard_output
 from voxnear.cli.options import Parser, UsageError, as_flags
 from voxnear.cli.report import Report, printable, write_report
@@ -54,6 +54,8 @@ def _parser() -> Parser:
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print the report as JSON")
         command.set_defaults(run=module.run)
+        if module in (downsample, denoise, normals, cluster, distance):
+            tiled.attach(command, module.__name__.rpartition(".")[2], module.run)
     return parser
 
 

@@ -4,7 +4,7 @@ import argparse
 import math
 import re
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import Any, NoReturn
 
 import voxnear
@@ -145,9 +145,19 @@ def _file_path(text: str) -> Path:
     return Path(text)
 
 
-def add_outputs(parser: argparse.ArgumentParser, suffix: str, picture: str) -> None:
+class Folder(PosixPath):
+    """A path that was given with a closing slash."""
+
+
+def file_or_folder(text: str) -> Path:
+    return Folder(text) if text.endswith("/") else Path(text)
+
+
+def add_outputs(
+    parser: argparse.ArgumentParser, suffix: str, picture: str, output: Any = _file_path
+) -> None:
     parser.add_argument(
-        "-o", "--output", type=_file_path, metavar="OUT" + suffix, help="the file to write, if any"
+        "-o", "--output", type=output, metavar="OUT" + suffix, help="the file to write, if any"
     )
     parser.add_argument(
         "--plot", type=_file_path, metavar="OUT.png", help=f"draw {picture}, as PNG, PDF or SVG"

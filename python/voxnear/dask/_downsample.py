@@ -21,7 +21,7 @@ from voxnear.dask._tiles import Tiling
 
 def _voxels(size: NDArray[Any], origin: NDArray[Any], block: NDArray[Any], first: int) -> Any:
     with np.errstate(all="ignore"):
-        voxels = np.floor((block - origin) / size + 0.5)
+        voxels = np.floor((block.astype(np.float64, copy=False) - origin) / size + 0.5)
     if not (fits := (voxels >= -(2.0**63)) & (voxels < 2.0**63)).all():
         for row in np.flatnonzero(np.isfinite(block).all(axis=1) & ~fits.all(axis=1))[:1]:
             raise ValueError(
@@ -29,6 +29,14 @@ def _voxels(size: NDArray[Any], origin: NDArray[Any], block: NDArray[Any], first
                 " not; use a larger voxel_size or a nearer origin"
             )
     return voxels
+
+
+def voxel_tiling(
+    points: Any, voxel_size: Any, origin: Any, size: int, carried: list[Any]
+) -> Tiling:
+    """Tiles that each hold their voxels whole."""
+    steps, centre = (np.asarray(each, np.float64) for each in (voxel_size, origin))
+    return Tiling(points, None, size, carried, partial(_voxels, steps, centre))
 
 
 def _merge(
@@ -85,10 +93,7 @@ def voxel_downsample(
     empty = (np.empty(0, np.int64), *map(no_rows, [points, *carried]))
     like = _merge(empty, names, options)[0][1:]
 
-    size, centre = (
-        np.broadcast_to(np.asarray(each, np.float64), 3) for each in (voxel_size, origin)
-    )
-    tiling = Tiling(points, None, rows_in_tile(tile_size), carried, partial(_voxels, size, centre))
+    tiling = voxel_tiling(points, voxel_size, origin, rows_in_tile(tile_size), carried)
     graph, tiles = tiling.graph, tiling.points
     options["device"] = device
     merged = {at: graph.add(_merge, tile, names, options) for at, tile in tiles.pieces.items()}

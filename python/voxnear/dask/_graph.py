@@ -15,6 +15,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 from numpy.typing import NDArray
 
+from voxnear import release_memory
+
 Ref: TypeAlias = TaskRef
 """The result of a task, as an argument of others."""
 
@@ -27,6 +29,13 @@ Parcel = dict[tuple[int, int], Piece]
 _FAN_IN = 16
 # With more pieces than this for each sender and receiver, an exchange goes through relays.
 _MOST_DIRECT_PIECES = 32
+
+
+def _run(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A task, after which voxnear keeps no freed memory, since Dask could not spill that."""
+    result = function(*arguments)
+    release_memory("cpu")
+    return result
 
 
 def _pick(parcel: Parcel, receivers: range) -> Parcel:
@@ -68,7 +77,7 @@ class Graph:
         """A task. Its arguments are values, `Ref`s, or lists of those."""
         key = self._key(function.__name__)
         parsed = (List(*each) if type(each) is list and each else each for each in arguments)
-        self._tasks[key] = Task(key, function, *parsed)
+        self._tasks[key] = Task(key, _run, function, *parsed)
         return TaskRef(key)
 
     def fold(self, combine: Callable[[Any, Any], Any], parts: Sequence[Ref]) -> Ref:
@@ -116,11 +125,14 @@ class Graph:
         name = f"voxnear-{self._token}-{len(self._tasks)}"
         return name, HighLevelGraph.from_collections(name, dict(self._tasks), self._inputs)
 
-    def compute(self, results: list[Ref]) -> list[Any]:
-        """Runs what these few small results need, now."""
+    def delayed(self, results: list[Ref]) -> Any:
+        """The list of these small results, to be computed."""
         key = self.add(list, results).key
         name, graph = self._whole()
-        return list(Delayed(key, graph, layer=name).compute())
+        return Delayed(key, graph, layer=name)
+
+    def compute(self, results: list[Ref]) -> list[Any]:
+        return list(self.delayed(results).compute())
 
     def arrays(
         self, blocks: Sequence[Ref], sizes: Sequence[float], like: Sequence[NDArray[Any]]

@@ -98,9 +98,9 @@ def _deal(
 
 def _as_items(array: NDArray[Any]) -> NDArray[Any]:
     """Each row as one item, which NumPy scatters several times as fast."""
-    if array.ndim != 2 or array.size == 0:
+    if array.ndim != 2 or array.shape[1] == 0:
         return array
-    return array.view(f"V{array[0].nbytes}")[:, 0]
+    return array.view(f"V{array.shape[1] * array.itemsize}")[:, 0]
 
 
 def _place(parcels: list[Parcel], first: int, size: int, missing: Piece) -> Piece:

@@ -61,17 +61,22 @@ def compute(reference: NeighborIndex, points: NDArray[Any], advance: Advance) ->
 
 def summarize(distances: NDArray[Any]) -> Report:
     known = distances[~np.isnan(distances)].astype(np.float64, copy=False)
-    facts: dict[str, Any] = {"points": len(distances), "measured": len(known)}
-    lines = [f"measured {job.share(len(known), len(distances))}"]
     if len(known) == 0:
-        return Report(facts | dict.fromkeys(_STATISTICS), lines)
-    facts |= {
+        return describe(len(distances), 0, {})
+    figures = {
         "mean": float(known.mean()),
         "rms": float(np.sqrt(np.square(known).mean())),
         "max": float(known.max()),
         "median": float(np.median(known, overwrite_input=True)),
     }
-    lines.append(", ".join(f"{word} {facts[key]:.5g}" for key, word in _STATISTICS.items()))
+    return describe(len(distances), len(known), figures)
+
+
+def describe(points: int, measured: int, figures: dict[str, float]) -> Report:
+    lines = [f"measured {job.share(measured, points)}"]
+    if figures:
+        lines.append(", ".join(f"{word} {figures[key]:.5g}" for key, word in _STATISTICS.items()))
+    facts = {"points": points, "measured": measured, **dict.fromkeys(_STATISTICS), **figures}
     return Report(facts, lines)
 
 

@@ -26,7 +26,7 @@ def add_input(parser: argparse.ArgumentParser) -> None:
 
 
 def add_shared(parser: argparse.ArgumentParser, picture: str) -> None:
-    options.add_outputs(parser, ".{las,laz,ply,pcd,csv}", picture)
+    options.add_outputs(parser, ".{las,laz,ply,pcd,csv}", picture, options.file_or_folder)
     options.add_device(parser)
     options.add_reading(parser)
 

@@ -1,6 +1,7 @@
 """Add each point's surface normal, as normal_x, normal_y and normal_z."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ examples:
 With eigenvalues a <= b <= c, --features adds linearity (c - b) / c, planarity (b - a) / c,
 sphericity a / c, curvature a / (a + b + c), and verticality 1 - |normal_z|."""
 
-_NORMALS = ("normal_x", "normal_y", "normal_z")
-_FEATURES = ("linearity", "planarity", "sphericity", "curvature", "verticality")
-_OTHER_NAMES = ("nx", "ny", "nz")  # the only ones that programs look for in PLY
+NORMALS = ("normal_x", "normal_y", "normal_z")
+FEATURES = ("linearity", "planarity", "sphericity", "curvature", "verticality")
+OTHER_NAMES = ("nx", "ny", "nz")  # the only ones that programs look for in PLY
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X,Y,Z",
         help="the place that normals face, such as the scanner's (default: upward)",
     )
-    add("--features", action="store_true", help=f"also add {', '.join(_FEATURES)}")
+    add("--features", action="store_true", help=f"also add {', '.join(FEATURES)}")
     job.add_shared(parser, "a map of the slope")
 
 
@@ -57,7 +58,7 @@ def compute(
 ) -> Fields:
     """What `voxnear.normals` gives, as float32 fields. `fit` has k, radius, toward and features."""
     k = max(3, min(fit.k, len(points)))
-    fields = {n: np.empty(len(points), np.float32) for n in _NORMALS + _FEATURES * fit.features}
+    fields = {n: np.empty(len(points), np.float32) for n in NORMALS + FEATURES * fit.features}
     for rows in tiles(len(points), k, advance):
         if fit.radius is None:
             lists = index.knn(points[rows], k, return_distances=False).indices
@@ -69,26 +70,30 @@ def compute(
     return fields
 
 
-def _slopes(normal_z: NDArray[Any]) -> NDArray[Any]:
+def slopes_of(normal_z: NDArray[Any]) -> NDArray[Any]:
     degrees: NDArray[Any] = np.degrees(np.arccos(np.minimum(np.abs(normal_z), 1)))
     return degrees
 
 
 def summarize(fields: Fields) -> Report:
     upward = fields["normal_z"]
-    slopes = _slopes(upward[~np.isnan(upward)])
+    slopes = slopes_of(upward[~np.isnan(upward)])
     median = float(np.median(slopes, overwrite_input=True)) if len(slopes) else float("nan")
-    facts = {"points": len(upward), "normals": len(slopes), "median_slope": median}
-    lines = [f"found normals for {job.share(len(slopes), len(upward))}"]
-    if len(slopes) > 0:
+    return describe(len(upward), len(slopes), median, list(fields))
+
+
+def describe(points: int, found: int, median: float, added: Sequence[str]) -> Report:
+    facts = {"points": points, "normals": found, "median_slope": median}
+    lines = [f"found normals for {job.share(found, points)}"]
+    if found > 0:
         lines[0] += f"; the median slope is {median:.1f} degrees"
-    if len(slopes) < len(upward):
+    if found < points:
         lines.append("the others have NaN: they are not finite, or have too few neighbours")
-    return Report({**facts, "added": list(fields)}, lines)
+    return Report({**facts, "added": list(added)}, lines)
 
 
 def draw(points: NDArray[Any], fields: Fields, name: str, suffix: str) -> bytes:
-    return maps.draw_slopes(points, _slopes(fields["normal_z"]), f"{name}: slope", suffix)
+    return maps.draw_slopes(points, slopes_of(fields["normal_z"]), f"{name}: slope", suffix)
 
 
 def run(arguments: argparse.Namespace) -> Report:
@@ -99,8 +104,8 @@ def run(arguments: argparse.Namespace) -> Report:
         fields = compute(index, cloud.points, arguments, advance)
     del index
     to_ply = arguments.output is not None and arguments.output.suffix.lower() == ".ply"
-    if to_ply or cloud.fields.keys() >= {*_OTHER_NAMES}:
-        fields |= {short: fields[name] for short, name in zip(_OTHER_NAMES, _NORMALS, strict=True)}
+    if to_ply or cloud.fields.keys() >= {*OTHER_NAMES}:
+        fields |= {short: fields[name] for short, name in zip(OTHER_NAMES, NORMALS, strict=True)}
     work.plot(lambda suffix: draw(cloud.points, fields, arguments.file.name, suffix))
     work.write(cloud, added=fields)
     return work.report(["k", "radius", "toward"], summarize(fields))

@@ -104,7 +104,7 @@ def checksums(points: da.Array) -> Any:
     """Of each chunk of normals, which stays on its worker."""
     normals = vd.normals(points, K).normals
     return normals.map_blocks(
-        lambda block: np.array(digest([block])), drop_axis=1, chunks=1, dtype=int
+        lambda block: np.array(digest([block])), drop_axis=1, chunks=(1,), meta=np.empty(0, int)
     ).compute()
 
 
@@ -116,7 +116,11 @@ def workers(options: argparse.Namespace) -> None:
     for count in options.workers:
         with (
             distributed.LocalCluster(
-                n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+                n_workers=count,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             ) as cluster,
             distributed.Client(cluster) as client,
         ):
