@@ -126,14 +126,17 @@ TEST_P(Dbscan, NumbersClustersByLowestCoreRowAndGivesBordersToTheLowest) {
 
 TEST_P(Dbscan, AgreesWithTheTextbookByEveryMethodAndMetric) {
   const std::int64_t rows = sized(900, 400);
-  for (const std::int64_t dimension : {1, 2, 3, 5}) {
+  using enum SearchMethod;
+  // A GPU takes the same two walks whatever the method, and emulating one is slow.
+  const bool few = device().kind == DeviceKind::sycl;
+  const auto methods = few ? std::vector{tree} : std::vector{tree, grid, brute, gemm};
+  for (const std::int64_t dimension : few ? std::vector{2, 5} : std::vector{1, 2, 3, 5}) {
     const Batch batch = blobs(rows, dimension, {0, 0, 2, rows / 3, rows});
     for (const Metric metric : {Metric::l2, Metric::l1, Metric::linf}) {
       for (const std::int64_t min_points : {1, 6}) {
         const Labels expected = reference(batch, 2, min_points, metric);
         ASSERT_GT(std::ranges::max(expected), 2);
-        for (const SearchMethod method :
-             {SearchMethod::tree, SearchMethod::grid, SearchMethod::brute, SearchMethod::gemm}) {
+        for (const SearchMethod method : methods) {
           const DType dtype = metric == Metric::l1 ? DType::float64 : DType::float32;
           ASSERT_EQ(labels_of(batch, 2, min_points, {metric, method, 2}, dtype), expected)
               << "d = " << dimension << ", metric " << static_cast<int>(metric) << ", method "
