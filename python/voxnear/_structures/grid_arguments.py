@@ -36,6 +36,8 @@ def per_member(value: Any, name: str) -> object:
 
 def per_axis(value: Any, name: str) -> list[int]:
     """A factor, a kernel size or a stride, as three integers."""
+    if type(value) is int and 0 <= value < 1 << 30:
+        return [value, value, value]
     value = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(value, (list, tuple)):
         return [integer(value, name)] * 3
