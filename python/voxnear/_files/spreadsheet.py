@@ -2,8 +2,14 @@
 
 import re
 
-# A formula, or digits that it would take for a date or a number and print in another way.
-_AT_RISK = re.compile(r"'*(\s*[-=+@].*|[\t\r].*|(?![1-9]\d{0,14}\Z|0\Z)\d[\d\W]*([eE]\d+)?)", re.S)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_KINDS = [
+    r"\s*[-=+@].*|[\t\r].*",  # a formula
+    r"(?![1-9]\d{0,14}\Z|0\Z)[\s.,($€£]*\d[\d\W]*(e[-+]?\d+|[ap]m)?",  # printed in another way
+    rf"\d+\W?{_MONTH}(\W?\d+)?|{_MONTH}\W?\d[\d\W]*",  # a date
+    r"true|false|#?n/?a|null|none|nan|inf(inity)?|#[a-z/0]+[!?]",  # a value, or the lack of one
+]
+_AT_RISK = re.compile(f"'*({'|'.join(_KINDS)})", re.S | re.I)
 
 
 def guard(text: str) -> str:

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pytest
 
-from voxnear import FormatError, load_nvdb, read_cloud, read_mesh, read_points
+from voxnear import FileWarning, FormatError, load_nvdb, read_cloud, read_mesh, read_points
 
 
 def area_vectors(vertices, faces):
@@ -176,6 +176,16 @@ def test_a_bin_of_another_width_is_refused_with_that_width(write, width, rows, s
     np.testing.assert_array_equal(read_points(path, width=width), table[:, :3], strict=True)
 
 
+@pytest.mark.parametrize("rows", [40, 400, 20_000])
+def test_shuffled_rows_of_three_that_look_alike_are_not_taken_for_four(write, rows):
+    random = np.random.default_rng(rows)
+    with pytest.raises(FormatError, match="give width=3"):
+        read_points(write("a.bin", random.normal(size=(rows, 3)).astype("<f4").tobytes()))
+    with pytest.warns(FileWarning, match="rows may have 3 values"):
+        read_points(write("a.bin", random.random((rows, 3), "f4").tobytes()))
+
+
+@pytest.mark.filterwarnings("ignore:.*columns look alike")
 @pytest.mark.parametrize("rows", [1, 2, 3, 6, 15, 30, 420, 30_030])
 def test_rows_of_four_are_never_refused(write, rows):
     beams = sweep(rows, 4, False)

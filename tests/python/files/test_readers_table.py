@@ -74,6 +74,11 @@ def read(tmp_path_factory):
         'x,y,z,note\n1.5,-2,3,"two\nlines"\n4000.25,5,0.125,a\n',
         'x,y,z,note\n1.5,-2,3,"\n4000.25,5,0.125,"\n',
         "# Exported point cloud data\n1.5 -2 3 9\n4000.25 5 0.125 9\n",
+        "# id time x y z\n1 .5 1.5 -2 3\n2 .6 4000.25 5 0.125\n",
+        "# station x y z\nA 1.5 -2 3\nB 4000.25 5 0.125\n",
+        "# sensor,x,y,z\n7,1.5,-2,3\n7,4000.25,5,0.125\n",
+        "x,y,z,note\n1.5,-2,3,Total: 2\n4000.25,5,0.125,Avg.\n",
+        "1.5 -2 3\nTotal number of points: 1\n4000.25 5 0.125\n",
         "Frame 12 of 300\n1.5 -2 3 9\n4000.25 5 0.125 9\n",
         '"","0","1","2"\n0,1.5,-2,3\n1,4000.25,5,0.125\n',
     ],
@@ -97,6 +102,22 @@ def test_the_rising_x_of_a_raster_is_not_a_row_number(read, y):
     assert read(f"10 {y} .5 1\n11 {y} .5 1\n12 {y} .5 1\n")[:, 0].tolist() == [10, 11, 12]
 
 
+@pytest.mark.parametrize("row", ["1.5;2;3", "1,5;2;3"])
+def test_the_first_fraction_may_come_late(read, row):
+    assert read("0;0;0\n" * 2000 + row)[-1].tolist() == [1.5, 2, 3]
+
+
+@pytest.mark.parametrize("values", [[-(2**63), 1], [2**64 - 1, 1]])
+def test_integers_of_64_bits_keep_their_values(read, values):
+    text = "x,y,z,key\n" + "".join(f"1,2,3,{value}\n" for value in values)
+    assert read(text, reader=read_cloud).fields["key"].tolist() == values
+
+
+def test_a_late_decimal_comma_is_not_mixed_with_earlier_points(read):
+    with pytest.raises(FormatError, match="line 2001: '1,5' is not a number with"):
+        read("1.234;0;0\n" * 2000 + "1,5;2;3")
+
+
 def test_a_last_point_may_be_named_like_a_summary(read):
     points = read("A,500001,1,1\nB,500003,3,3\nMean High Water,500002.5,2,2\n")
     assert points[:, 0].tolist() == [500001, 500003, 500002.5]
@@ -112,8 +133,8 @@ def test_a_last_point_may_be_named_like_a_summary(read):
         ("1 2\n4 5\n", "line 1: '1 2' does not have three numbers"),
         ("x,y,z\n1,5,2,5,3,5\n", "line 2: .* has 6 values, but rows have 3"),
         ("1,5, 2,5, 3,5\n", "line 1: .* commas that may separate values or mark decimals"),
-        ("1,234\t5,678\t9\n", "line 1: the comma of '1,234' may mark decimals or thousands"),
-        ("1,5;2;3\n1.234;2;3\n", "line 2: '1.234' does not have the decimal mark ','"),
+        ("1,234\t5,678\t9\n", "line 1: '1,234' is not a number with the decimal mark '.'"),
+        ("1,5;2;3\n1.234;2;3\n", "line 2: '1.234' is not a number with the decimal mark ','"),
         ("id,x,y\n1,2,3\n", "line 2: '1,2,3' .* does not name all of x, y and z"),
         ("a,b,c,d\n1,2,3,4\n", "line 2: '1,2,3,4' .* does not name.*columns="),
         ("x,y,z,X\n1,2,3,4\n", "line 2: .* names each of x, y, z once"),
@@ -136,7 +157,17 @@ def test_a_last_point_may_be_named_like_a_summary(read):
         ("A;1;2;3\nB;2;2;4\n合計;3;4;7\n", "line 3: .* may sum up"),
         ("1.5,2,3\n2,2,4\n3,1,1\n6.5,5,8\n", "line 4: .* may sum up"),
         ("A,1,2,3\nB,3,2,5\nMean,2,2,4\nStd,1,0,1\n", "line 4: .* may sum up"),
-        ("1 2 3\nTotal: 1\n4 5 6\n", "line 2: 'Total: 1' has 2 values"),
+        ("# columns are x y z\n1.5 2.5 3.5 9 9\n", "line 2: .* a header or a sentence"),
+        ("# x, y and z\n1.5,2.5,3.5,9\n", "line 2: .* a header or a sentence"),
+        ("Points in x y z\n1 2 3 9 9\n", "line 2: .* a header or a sentence"),
+        ("# Site 4, x, y, z\n1.5,2.5,3.5,9\n", "line 2: .* a header or a sentence"),
+        ('"4,000.25",1,2\n"4,000",1,2\n', "line 2: '4,000' is not a number with"),
+        ("1.0e+00 .5 .5 .5\n2.0e+00 .7 .5 .5\n3.0e+00 .2 .5 .5\n", "may number the rows"),
+        ("101,50,20,1\n102,57,21,1\n103,52,19,2\n", "may number the rows"),
+        ("N,E,Z\n1.5,2.5,3.5\n", "does not name all of x, y and z"),
+        ("z,a,b\n1.5,2.5,3.5\n", "does not name all of x, y and z"),
+        ("(1.5, 2.5, 3.5, 4.5, 5.5)\n", "does not have three numbers"),
+        ("1.305031098e+09 1.5 2.5 3\n", "may be x or a time"),
         ("7,1.5,2.5,3,OAK\n3,2.5,3.5,4,ELM\n", "may number the rows.*columns=.1, 2, 3."),
         ("# stamp tx ty tz\n.1 1.5 2.5 3\n", "line 2: '.1 1.5 2.5 3' .* does not name"),
         ("GPS Time E N H\n.1 1.5 2.5 3\n", "does not name"),
@@ -160,6 +191,8 @@ def test_doubt_is_an_error_that_names_the_line(read, text, words):
         ("7,-2,1.5,3,OAK\n3,5,4000.25,.125,ELM\n", {"columns": (2, 1, 3)}),
         ("7 1.5 -2 3 old oak\n3 4000.25 5 .125 elm\n", {"columns": np.arange(1, 4)}),
         ("0,1,2\n1.5,-2,3\n4000.25,5,.125\n", {"columns": ("0", "1", "2")}),
+        ("# shot x y z\n7 1.5 -2 3\n7 4000.25 5 .125\n", {"columns": ("x", "y", "z")}),
+        ("# we give x y z\n1.5 -2 3 9 9\n4000.25 5 .125 9 9\n", {"columns": (0, 1, 2)}),
         ("x:y:z\n1.5:-2:3\n4000.25:5:.125\n", {"delimiter": ":"}),
         ("1.5 \t-2  3\n4000.25 5 .125\n", {"delimiter": " "}),
         ("x;y;z\n1.5;-2;3\n4000.25;5;.125\n", {"saved_as": "cp500", "encoding": "cp500"}),

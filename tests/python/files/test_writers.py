@@ -92,9 +92,10 @@ def test_open3d_and_we_read_each_others(tmp_path, name, dtype):
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
     at_risk = ["=1+1", "+49 30", "-x", "@a", "007", "3-4", "1E5", "'=q", " =2"]
+    at_risk += ["SEPT2", "1-Mar", "true", "1e-5", ".5", "(5)", "NA", "nan", "3 pm"]
     harmless = ["oak, old", 'a "b"', "two\nlines", "Zoë 点", "a;=b", "12", "'tis", "", "# 3"]
     texts = at_risk + harmless
-    write_cloud(tmp_path / "a.csv", Cloud(POINTS[: len(texts)], {"=name": texts}))
+    write_cloud(tmp_path / "a.csv", Cloud(np.resize(POINTS, (len(texts), 3)), {"=name": texts}))
     assert (tmp_path / "a.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     with (tmp_path / "a.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [row[3] for row in csv.reader(file)]

@@ -4,6 +4,7 @@ Nothing in such a file gives the width of a row, so the values are asked. In row
 width, a value resembles the one above it, and each column has a distribution of its own.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,9 @@ _MORE_EXPLAINED, _QUANTILES = 0.05, 6
 # Beams that take turns make two rows explain more than one. On real sweeps one row still explains
 # over half of that, and a part of a wider row about a third.
 _MULTIPLE = 0.42
+# Columns of one distribution explain about 3 / n of n values, and seldom over 10 / n. Those of a
+# sweep explain more than that from this many values on.
+_BY_CHANCE, _FEWEST_VALUES = 10, 96
 # Other bytes read as float32 are often tiny or huge.
 _LEAST_VALUE, _GREATEST_VALUE, _MOST_STRANGE = 1e-30, 1e15, 0.05
 
@@ -80,7 +84,7 @@ def _better_width(ranks: NDArray[Any], places: NDArray[Any], width: int, count: 
     return min(w for w in parts if explained[w] >= enough)
 
 
-def _check_rows(values: NDArray[Any], width: int) -> None:
+def _check_rows(values: NDArray[Any], width: int, note: Callable[[str], None]) -> None:
     places = _sample_places(len(values))
     sample = values[places]
     with np.errstate(all="ignore"):
@@ -91,7 +95,8 @@ def _check_rows(values: NDArray[Any], width: int) -> None:
             "the values are not float32 coordinates: the file holds integers, float64 or a"
             " program's own format, such as COLMAP's; export it as PLY, or give width= to insist"
         )
-    likely = _better_width(_ranks(sample), places, width, len(values))
+    ranks = _ranks(sample)
+    likely = _better_width(ranks, places, width, len(values))
     advice = "give width=" + (f"{likely}, which is likely" if likely else "")
     if len(values) % width:
         raise FormatError(
@@ -100,6 +105,13 @@ def _check_rows(values: NDArray[Any], width: int) -> None:
         )
     if likely:
         raise FormatError(f"the values do not form rows of {width} float32; {advice}")
+    # Shuffled rows of three that are cut wrongly give columns that are all alike.
+    may_be_three = len(values) % 3 == 0 and len(values) >= _FEWEST_VALUES and np.ptp(ranks) > 0
+    if may_be_three and _explained(ranks, places % width) < _BY_CHANCE / ranks.size:
+        doubt = f"all {width} columns look alike, so rows may have 3 values"
+        if ((sample < 0) | (sample > 1)).any():
+            raise FormatError(f"{doubt}; give width=3, or width={width}")
+        note(f"{doubt}; the fourth is taken as an intensity from 0 to 1, unless you give width=")
 
 
 def read_sweep(path: Path, request: Request) -> Cloud:
@@ -113,7 +125,7 @@ def read_sweep(path: Path, request: Request) -> Cloud:
         raise FormatError(f"{len(data)} bytes are not a whole number of rows of {width} float32")
     values = np.frombuffer(data, "<f4")
     if request.width is None:
-        _check_rows(values, width)
+        _check_rows(values, width, request.note)
     names = column_names(width, request)
     if width in (4, usual) and names[0] == "x":
         names[3:] = _NAMES[width]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from voxnear._core import FormatError
 from voxnear._files.cloud import Cloud, cast_exactly
-from voxnear._files.readers.lines import Lines, open_text, quote, tidy
+from voxnear._files.readers.lines import open_text, quote, tidy
 from voxnear._files.readers.request import Request, distinct
 from voxnear._files.readers.table.cells import MOST_LINES_IN_CELL, WHOLE, records
 from voxnear._files.readers.table.layout import find_layout
@@ -23,9 +24,9 @@ _HEAD_LINES = 1100
 _IDENTIFIER = re.compile(r"0[0-9]+|-?[0-9]{16,}")  # which a float would change
 
 
-def _blocks(path: Path, encoding: str | None, size: int) -> Iterator[tuple[str, int]]:
-    """Whole lines that end outside quotes, with their first number; `size` characters at first."""
-    number = 1
+def _blocks(path: Path, encoding: str | None) -> Iterator[tuple[str, int]]:
+    """Whole lines that end outside quotes, with their first number."""
+    number, size = 1, _BLOCK_CHARACTERS // 64  # the first block goes line by line
     with open_text(path.open("rb"), encoding) as file:
         while text := file.read(size) + file.readline():
             for more in islice(file, MOST_LINES_IN_CELL if text.count('"') % 2 else 0):
@@ -44,29 +45,27 @@ def _field(name: str, values: NDArray[Any], sample: list[str]) -> NDArray[Any]:
     if not texts:
         whole = cast_exactly(values, np.int64) if all(map(WHOLE.fullmatch, sample)) else None
         return values if whole is None else whole
-    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,18}", t) and abs(int(t)) < 1 << 63 for t in texts):
-        return np.array(list(map(int, texts)))
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,19}", text) for text in texts):
+        for dtype in (np.int64, np.uint64):
+            with suppress(OverflowError):
+                return np.array(texts).astype(dtype)
     return np.array(list(map(unguard, texts)), str)
 
 
 def read_table(path: Path, request: Request) -> Cloud:
-    blocks = _blocks(path, request.encoding, _BLOCK_CHARACTERS)
+    blocks = _blocks(path, request.encoding)
     head = list(islice((record for block in blocks for record in records(*block)), _HEAD_LINES))
-    layout = find_layout(Lines([text for _, text in head], [number for number, _ in head]), request)
+    layout = find_layout(head, request)
     names = distinct([unguard(name) for name in layout.names])
     samples = [[row[c] for row in layout.sample if c < len(row)] for c in range(len(names))]
     types: dict[int, type] = dict.fromkeys(layout.axes, float)
     for column, name in enumerate(names):
         if column not in types and request.wants(name):
             types[column] = object if any(map(_IDENTIFIER.fullmatch, samples[column])) else float
-    # The first block goes line by line, so it is short unless it has commas to interpret.
-    has_commas = any("," in cell for axis in layout.axes for cell in samples[axis])
     while True:
         rows = Rows(layout, types)
         try:
-            for block in _blocks(
-                path, request.encoding, _BLOCK_CHARACTERS >> (0 if has_commas else 6)
-            ):
+            for block in _blocks(path, request.encoding):
                 if not rows.add_plain(*block):
                     rows.add_lines(*block)
             break
