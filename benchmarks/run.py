@@ -63,9 +63,9 @@ def run_modules(options: argparse.Namespace) -> bool:
     """Runs the Python cases. Returns whether every result was right."""
     all_right = True
     for path in sorted(HERE.glob("*/**/*.py")):
-        module = importlib.import_module(".".join(path.relative_to(HERE).with_suffix("").parts))
-        if not hasattr(module, "cases"):
+        if "def cases(" not in path.read_text():  # a helper or a script, with needs of its own
             continue
+        module = importlib.import_module(".".join(path.relative_to(HERE).with_suffix("").parts))
         for device in voxnear.devices():
             for entry in module.cases(device):
                 name = f"{entry.workload}/{device}/{entry.implementation}"
