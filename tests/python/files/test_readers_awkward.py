@@ -185,6 +185,15 @@ def test_shuffled_rows_of_three_that_look_alike_are_not_taken_for_four(write, ro
         read_points(write("a.bin", random.random((rows, 3), "f4").tobytes()))
 
 
+@pytest.mark.parametrize("rows", [400, 2048, 20_000])
+@pytest.mark.parametrize("norm", [1, 2, np.inf], ids=["octahedron", "sphere", "cube"])
+def test_a_shuffled_shape_in_the_unit_cube_is_not_taken_for_rows_of_four(write, rows, norm):
+    points = np.random.default_rng(rows).normal(size=(rows, 3))
+    points = 0.5 + 0.5 * points / np.linalg.norm(points, norm, axis=1, keepdims=True)
+    with pytest.raises(FormatError, match="give width=3"):
+        read_points(write("a.bin", points.astype("<f4").tobytes()))
+
+
 @pytest.mark.filterwarnings("ignore:.*columns look alike")
 @pytest.mark.parametrize("rows", [1, 2, 3, 6, 15, 30, 420, 30_030])
 def test_rows_of_four_are_never_refused(write, rows):

@@ -79,6 +79,9 @@ def read(tmp_path_factory):
         "# sensor,x,y,z\n7,1.5,-2,3\n7,4000.25,5,0.125\n",
         "x,y,z,note\n1.5,-2,3,Total: 2\n4000.25,5,0.125,Avg.\n",
         "1.5 -2 3\nTotal number of points: 1\n4000.25 5 0.125\n",
+        "Point X Y Z\n1 1.5 -2 3\n2 4000.25 5 0.125\n",
+        "# shot x y z\n7 1.5 -2 3\n7 4000.25 5 0.125\n",
+        "1.5 -2 3 oak # old\n4000.25 5 0.125 elm\n",
         "Frame 12 of 300\n1.5 -2 3 9\n4000.25 5 0.125 9\n",
         '"","0","1","2"\n0,1.5,-2,3\n1,4000.25,5,0.125\n',
     ],
@@ -100,6 +103,42 @@ def test_a_header_alone_is_no_points(read, text):
 @pytest.mark.parametrize("y", ["7", "7.5"])
 def test_the_rising_x_of_a_raster_is_not_a_row_number(read, y):
     assert read(f"10 {y} .5 1\n11 {y} .5 1\n12 {y} .5 1\n")[:, 0].tolist() == [10, 11, 12]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 0 0\n1 1 1\n2 2 2\n3 3 3\n",
+        "10,20,30,255,0,0\n4,5,6,90,128,7\n",
+        "".join(f"{i}.5 {i * i % 7}.25 {i % 2}.5 {i}\n" for i in range(6)),
+        "".join(f"{i}.5 {i * i % 7}.25 {i % 2}.5 0.6 0 0.8\n" for i in range(6)),
+        "".join(f"{i // 3}.5 {i % 3}.25 0.{i} 0.{i}\n" for i in range(9)),
+    ],
+    ids=["a line", "whole with colours", "sorted", "sorted with normals", "raster"],
+)
+def test_rows_that_something_tells_from_doubtful_ones_are_read(read, text):
+    rows = [list(map(float, re.split("[ ,]", line)[:3])) for line in text.splitlines()]
+    assert read(text).tolist() == rows
+
+
+def test_other_cells_show_what_a_comma_before_three_digits_is(read):
+    assert read('"4,000.25",1,2\n"4,000",1,2\n')[1].tolist() == [4000, 1, 2]
+    assert read("1,234\t2\t3\n" * 2000 + "0,5\t2\t3")[0].tolist() == [1.234, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "values"),
+    [
+        ("7", "007", ["7", "007"]),
+        ("007", "oak", ["007", "oak"]),
+        ("1.50", "oak", ["1.50", "oak"]),
+        ("7", "0.5", [7.0, 0.5]),
+        ("7", "9007199254740993", [7, 9007199254740993]),
+    ],
+)
+def test_every_cell_counts_for_the_type_of_a_field(read, early, late, values):
+    text = "x,y,z,code\n" + f"1,2,3,{early}\n" * 3000 + f"1,2,3,{late}\n"
+    assert repr(read(text, reader=read_cloud).fields["code"][[0, -1]].tolist()) == repr(values)
 
 
 @pytest.mark.parametrize("row", ["1.5;2;3", "1,5;2;3"])
@@ -137,15 +176,15 @@ def test_a_last_point_may_be_named_like_a_summary(read):
         ("1,5;2;3\n1.234;2;3\n", "line 2: '1.234' is not a number with the decimal mark ','"),
         ("id,x,y\n1,2,3\n", "line 2: '1,2,3' .* does not name all of x, y and z"),
         ("a,b,c,d\n1,2,3,4\n", "line 2: '1,2,3,4' .* does not name.*columns="),
-        ("x,y,z,X\n1,2,3,4\n", "line 2: .* names each of x, y, z once"),
-        ("1,.5,.5,.5\n2,.5,.5,.5\n3,.5,.5,.5\n", "line 1: .* may number the rows"),
+        ("x,y,z,X\n1,2,3,4\n", "line 2: .* names each of .'x', 'y', 'z'. once"),
+        ("1,.5,.5,.5\n2,.5,.5,.5\n3,.5,.5,.5\n", "line 1: .* a point's number"),
         ("3\n1 2 3\n", "line 1 gives 3 points, but 1 follow"),
         ("id,x,y,z\n1,1,2,3\n#2,4,5,6\n", "line 3: '#2,4,5,6' may be a comment or a row"),
         ("1,,\n1,2,3\n4,5,6\n", "line 1 gives 1 points, but 2 follow"),
         ("0,1,2\n1.5,2.5,3.5\n", "line 1: '0,1,2' may be a row or may number the columns"),
         ("0 1 2\n1.5 2.5 3.5\n", "line 1: '0 1 2' may be a row or may number the columns"),
         ("0,1,2,3\n1.5,2.5,3.5,255\n", "line 1: '0,1,2,3' may be a row or may number the columns"),
-        ("1001,.5,.5,.5\n1002,.6,.5,.5\n1007,.5,.5,.5\n", "line 1: .* may number the rows"),
+        ("1001,.5,.5,.5\n1002,.6,.5,.5\n1007,.5,.5,.5\n", "line 1: .* a point's number"),
         ("A,1,2,3\nB,2,2,4\nTotal for site,3,4,7\n", "line 3: .* may sum up the rows above"),
         ("A,0,0,0\nB,0,0,1\nC,1,2,2\nMean at noon,0.33,0.667,1\n", "line 4: .* may sum up"),
         ("id lon lat h\n7 1.5 2.5 3.5\n", "line 2: .* does not name"),
@@ -155,25 +194,34 @@ def test_a_last_point_may_be_named_like_a_summary(read):
         ("A,1,2,3\nB,2,2,4\nMean,9,9,9\n", "line 3: .* may be a point or may sum up"),
         ("A;1;2;3\nB;2;2;4\nGesamt;3;4;7\n", "line 3: .* may sum up"),
         ("A;1;2;3\nB;2;2;4\n合計;3;4;7\n", "line 3: .* may sum up"),
-        ("1.5,2,3\n2,2,4\n3,1,1\n6.5,5,8\n", "line 4: .* may sum up"),
-        ("A,1,2,3\nB,3,2,5\nMean,2,2,4\nStd,1,0,1\n", "line 4: .* may sum up"),
+        ("1.5,2,3\n2,2,4\n3,1,1\n1,1,1\n7.5,6,9\n", "line 5: .* may sum up"),
+        ("A,1,2,3\nB,3,2,5\nMean,2,2,4\nStd,1,0,1\n", "line 3: .* may sum up"),
+        ("A;1;2;3\nB;3;2;5\nMittelwert;2;2;4\n", "line 3: .* may sum up"),
         ("# columns are x y z\n1.5 2.5 3.5 9 9\n", "line 2: .* a header or a sentence"),
         ("# x, y and z\n1.5,2.5,3.5,9\n", "line 2: .* a header or a sentence"),
         ("Points in x y z\n1 2 3 9 9\n", "line 2: .* a header or a sentence"),
         ("# Site 4, x, y, z\n1.5,2.5,3.5,9\n", "line 2: .* a header or a sentence"),
-        ('"4,000.25",1,2\n"4,000",1,2\n', "line 2: '4,000' is not a number with"),
-        ("1.0e+00 .5 .5 .5\n2.0e+00 .7 .5 .5\n3.0e+00 .2 .5 .5\n", "may number the rows"),
-        ("101,50,20,1\n102,57,21,1\n103,52,19,2\n", "may number the rows"),
+        ("# exported x y z\n1.5 2.5 3.5 9\n", "line 2: .* a header or a sentence"),
+        ("0.0 7.5 2.5 3.5\n0.1 1.5 3.5 3.25\n0.2 2.5 1.5 3.5\n0.3 .5 .5 3.5\n", "led by a time"),
+        (".01,7.5,2.5,3.5,9\n.01,1.5,3.5,3.2,8\n.04,2.5,1.5,3,7\n.09,.5,.5,3,6\n", "led by a time"),
+        (".1 75 25 35\n.2 15 35 32\n.3 25 15 35\n.4 5 5 35\n", "led by a time"),
+        ("1,5,2,25,3,125\n-4,05,5,5,6,0\n", "line 1: .* commas that may separate"),
+        ("512345,120,5412345,678,301,250\n", "line 1: .* commas that may separate"),
+        ("P1,1,5,2,5,3,5,oak\n", "line 1: .* commas that may separate"),
+        ("17,1,5,-2,5,3,5\n", "line 1: .* commas that may separate"),
+        ("1,5, -2, 3\n", "line 1: .* commas that may separate"),
+        ("1.0e+00 .5 .5 .5\n2.0e+00 .7 .5 .5\n3.0e+00 .2 .5 .5\n", "a point's number"),
+        ("101,50,20,1\n102,57,21,1\n103,52,19,2\n", "a point's number"),
         ("N,E,Z\n1.5,2.5,3.5\n", "does not name all of x, y and z"),
         ("z,a,b\n1.5,2.5,3.5\n", "does not name all of x, y and z"),
         ("(1.5, 2.5, 3.5, 4.5, 5.5)\n", "does not have three numbers"),
-        ("1.305031098e+09 1.5 2.5 3\n", "may be x or a time"),
-        ("7,1.5,2.5,3,OAK\n3,2.5,3.5,4,ELM\n", "may number the rows.*columns=.1, 2, 3."),
+        ("1.305031098e+09 1.5 2.5 3\n", "led by a time"),
+        ("7,1.5,2.5,3,OAK\n3,2.5,3.5,4,ELM\n", "a point's number.*columns=.1, 2, 3."),
         ("# stamp tx ty tz\n.1 1.5 2.5 3\n", "line 2: '.1 1.5 2.5 3' .* does not name"),
         ("GPS Time E N H\n.1 1.5 2.5 3\n", "does not name"),
-        ("1305031098.1 1.5 2.5 3\n", "may be x or a time"),
+        ("1305031098.1 1.5 2.5 3\n", "led by a time"),
         ("2\n1 2 3\n4 5 6\n2\n7 8 9\n", "line 4 gives 2 points, but 1 follow"),
-        ("7;1.5;2.5;3\n3;2.5;3.5;4\nTotal: 2\n", "may number the rows"),
+        ("7;1.5;2.5;3\n3;2.5;3.5;4\nTotal: 2\n", "a point's number"),
         ("no points here\n", "no line holds"),
         ("1 2 3\n\0\1\2", "line 2 holds a NUL byte"),
     ],
@@ -191,7 +239,7 @@ def test_doubt_is_an_error_that_names_the_line(read, text, words):
         ("7,-2,1.5,3,OAK\n3,5,4000.25,.125,ELM\n", {"columns": (2, 1, 3)}),
         ("7 1.5 -2 3 old oak\n3 4000.25 5 .125 elm\n", {"columns": np.arange(1, 4)}),
         ("0,1,2\n1.5,-2,3\n4000.25,5,.125\n", {"columns": ("0", "1", "2")}),
-        ("# shot x y z\n7 1.5 -2 3\n7 4000.25 5 .125\n", {"columns": ("x", "y", "z")}),
+        ("# gain x y z\n.5 1.5 -2 3\n.2 4000.25 5 .125\n", {"columns": ("x", "y", "z")}),
         ("# we give x y z\n1.5 -2 3 9 9\n4000.25 5 .125 9 9\n", {"columns": (0, 1, 2)}),
         ("x:y:z\n1.5:-2:3\n4000.25:5:.125\n", {"delimiter": ":"}),
         ("1.5 \t-2  3\n4000.25 5 .125\n", {"delimiter": " "}),
@@ -211,7 +259,7 @@ def test_arguments_settle_what_a_file_leaves_open(read, text, options):
         ({"columns": "xyz"}, "columns must be three"),
         ({"columns": ("x", 1, 2)}, "columns must be three"),
         ({"columns": (0, 1, 7)}, "3 columns, so none is at position 7"),
-        ({"columns": ("x", "y", "w")}, "names each of x, y, w once"),
+        ({"columns": ("x", "y", "w")}, "names each of .'x', 'y', 'w'. once"),
         ({"delimiter": "ab"}, "delimiter must be one character"),
         ({"encoding": "rot13"}, "encoding must be a name"),
         ({"encoding": "utf-32"}, "is not utf-32"),

@@ -11,15 +11,9 @@ from voxnear._core import FormatError
 from voxnear._files.checks import check_holds, check_nothing_left
 from voxnear._files.readers.faces import triangulate
 from voxnear._files.readers.geometry import NO_FACES, Floats, Mesh, stack_axes
-from voxnear._files.readers.lines import (
-    Lines,
-    content_lines,
-    decode,
-    parse_columns,
-    quote,
-    to_count,
-)
+from voxnear._files.readers.lines import Lines, content_lines, parse_columns, to_count
 from voxnear._files.readers.request import Request
+from voxnear._files.readers.text import decode, quote
 
 _STL_HEADER_BYTES = 84
 # A solid's name may hold any word, and ends with its line or at its first facet.

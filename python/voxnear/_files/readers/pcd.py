@@ -19,13 +19,12 @@ from voxnear._files.readers.lines import (
     Lines,
     as_declared,
     content_lines,
-    decode,
     parse_columns,
-    quote,
     split_header,
     to_count,
 )
 from voxnear._files.readers.request import Request
+from voxnear._files.readers.text import decode, quote
 
 _TYPES = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}
 # LZF's longest match copies 264 bytes and takes 3.

@@ -24,14 +24,13 @@ from voxnear._files.readers.lines import (
     Lines,
     as_declared,
     content_lines,
-    decode,
     parse_columns,
     parse_word,
-    quote,
     split_header,
     to_count,
 )
 from voxnear._files.readers.request import Request
+from voxnear._files.readers.text import decode, quote
 
 _CORNER_LISTS = ("vertex_indices", "vertex_index")
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}

@@ -17,16 +17,9 @@ from voxnear._extras import need
 from voxnear._files.checks import check_holds
 from voxnear._files.cloud import Cloud, Fields, cast_exactly
 from voxnear._files.readers.geometry import Floats
-from voxnear._files.readers.lines import (
-    Lines,
-    content_lines,
-    open_text,
-    parse_columns,
-    quote,
-    tidy,
-    to_count,
-)
+from voxnear._files.readers.lines import Lines, content_lines, parse_columns, to_count
 from voxnear._files.readers.request import Request
+from voxnear._files.readers.text import open_text, quote, tidy
 
 _CHUNK_ROWS = 1 << 16
 _PTX_HEADER_LINES = 10

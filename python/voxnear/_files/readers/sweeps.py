@@ -30,6 +30,8 @@ _MULTIPLE = 0.42
 # Columns of one distribution explain about 3 / n of n values, and seldom over 10 / n. Those of a
 # sweep explain more than that from this many values on.
 _BY_CHANCE, _FEWEST_VALUES = 10, 96
+# Points share the cells of a coarse grid this much more often than values of two points do.
+_SHAPED, _CELLS = 1.25, 8
 # Other bytes read as float32 are often tiny or huge.
 _LEAST_VALUE, _GREATEST_VALUE, _MOST_STRANGE = 1e-30, 1e15, 0.05
 
@@ -84,6 +86,15 @@ def _better_width(ranks: NDArray[Any], places: NDArray[Any], width: int, count: 
     return min(w for w in parts if explained[w] >= enough)
 
 
+def _form_triples(ranks: NDArray[Any], places: NDArray[Any]) -> bool:
+    """Whether the values make a shape when taken in threes from the start, as noise does not."""
+    x, y, z = ((ranks[:, at : at + ranks.shape[1] - 2] * _CELLS).astype(int) for at in range(3))
+    cells, starts = (x * _CELLS + y) * _CELLS + z, places[:, :-2] % 3
+    counts = (np.bincount(cells[starts == start]) for start in range(3))
+    aligned, *shifted = ((count * (count - 1)).sum() / 2 for count in counts)
+    return bool(aligned > _SHAPED * min(shifted) + _STANDARD_ERRORS * np.sqrt(aligned))
+
+
 def _check_rows(values: NDArray[Any], width: int, note: Callable[[str], None]) -> None:
     places = _sample_places(len(values))
     sample = values[places]
@@ -109,7 +120,7 @@ def _check_rows(values: NDArray[Any], width: int, note: Callable[[str], None]) -
     may_be_three = len(values) % 3 == 0 and len(values) >= _FEWEST_VALUES and np.ptp(ranks) > 0
     if may_be_three and _explained(ranks, places % width) < _BY_CHANCE / ranks.size:
         doubt = f"all {width} columns look alike, so rows may have 3 values"
-        if ((sample < 0) | (sample > 1)).any():
+        if ((sample < 0) | (sample > 1)).any() or _form_triples(ranks, places):
             raise FormatError(f"{doubt}; give width=3, or width={width}")
         note(f"{doubt}; the fourth is taken as an intensity from 0 to 1, unless you give width=")
 
