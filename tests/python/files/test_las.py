@@ -246,6 +246,15 @@ def test_a_cut_laz_is_a_format_error(tmp_path):
             read_points(tmp_path / "a.laz")
 
 
+@pytest.mark.parametrize("layer", range(10))
+def test_a_damaged_size_of_a_layer_is_refused_before_it_is_allocated(tmp_path, layer):
+    content, _, points = small_laz(tmp_path / "a.laz", 7)
+    content[points + 8 + 36 + 4 + 4 * layer + 3] = 0xDD
+    (tmp_path / "a.laz").write_bytes(content)
+    with pytest.raises(FormatError, match=f"byte {points + 8}: the sizes in a chunk"):
+        read_points(tmp_path / "a.laz")
+
+
 def test_a_panic_in_the_decoder_is_a_format_error(tmp_path):
     content, settings, _ = small_laz(tmp_path / "a.laz", 0)
     content[settings + 32] = 0  # a point of no items

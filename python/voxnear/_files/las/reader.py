@@ -26,6 +26,8 @@ _CHUNK_BYTES = 1 << 23
 _LARGEST_PARALLEL_CHUNK = 1 << 28
 _EMPTY_LAZ_BYTES = 16  # the table of chunks, and the offset to it
 _POINTWISE = 1  # the compressor of early LASzip, which has no chunks
+_LAYERED = 3  # the compressor of LAS 1.4's point formats
+_LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}  # by the type of an item; extra bytes have one each
 
 _Fill = Callable[[Any], object]
 
@@ -50,6 +52,24 @@ def _has_chunk_table(file: BinaryIO, points_at: int, size: int) -> bool:
     file.seek(at)
     version, chunks = struct.unpack("<II", file.read(8))
     return bool(version == 0 and chunks <= at - points_at)
+
+
+def _check_layers(
+    file: BinaryIO, settings: bytes, chunks: list[tuple[int, int]], rows: range, record_bytes: int
+) -> None:
+    """Checks the chunks that hold these rows, since lazrs allocates what their layers claim.
+
+    A chunk is a record, a count, the sizes of its layers, and the layers. The first comes next.
+    """
+    items = struct.iter_unpack("<HHH", settings[34 : 34 + 6 * settings[32]])
+    sizes = struct.Struct(f"<{record_bytes + 4}x{sum(_LAYERS.get(k, n) for k, n, _ in items)}I")
+    at, row = file.tell(), 0
+    for count, size in chunks:
+        if count and row + count > rows.start and row < rows.stop:
+            file.seek(at)
+            if sizes.size + sum(sizes.unpack(file.read(sizes.size))) != size:
+                raise FormatError(f"byte {at}: the sizes in a chunk of LAZ are corrupt")
+        at, row = at + size, row + count
 
 
 def _decode_chunks(
@@ -118,7 +138,7 @@ class LasFile:
         file.seek(start + count * record)
         return check_nothing_left(file.read(max(0, end - file.tell())), record, count, "points")
 
-    def _lazrs(self, file: BinaryIO, settings: bytes, begin: int) -> _Fill | None:
+    def _lazrs(self, file: BinaryIO, settings: bytes, begin: int, end: int) -> _Fill | None:
         """The faster decoder, if it takes this file."""
         lazrs = need("lazrs", "reading LAZ")
         points_at, record = self.header.fixed.offset_to_point_data, self.header.dtype.itemsize
@@ -126,16 +146,20 @@ class LasFile:
             return None
         try:
             described = lazrs.LazVlr(settings)
+            if (size := described.item_size()) != record:
+                raise FormatError(f"points have {record} bytes, but LAZ gives {size}")
             file.seek(points_at)
             chunks = lazrs.read_chunk_table(file, described)
             file.seek(points_at)
             decoder = lazrs.LasZipDecompressor(file, settings)
         except lazrs.LazrsError:
             return None
-        if described.item_size() != record:
-            raise FormatError(f"points have {record} bytes, but LAZ gives {described.item_size()}")
         check_holds(len(self), "points", sum(rows for rows, _ in chunks))
         check_holds(sum(size for _, size in chunks), "compressed bytes", self._size - points_at)
+        if settings[0] == _LAYERED:
+            with self.path.open("rb") as other:  # the decoder keeps its place in `file`
+                other.seek(points_at + 8)
+                _check_layers(other, settings, chunks, range(begin, end), record)
         if described.uses_variable_size_chunks() and begin > 0:
             file.seek(points_at + 8)  # lazrs seeks to the wrong row in these, as COPC has them
             return _fill_from(_decode_chunks(file, settings, chunks, begin * record, record))
@@ -181,7 +205,7 @@ class LasFile:
             if not settings:
                 raise FormatError("the points are compressed, but no record says how")
             with _as_format_error("the LAZ data is corrupt"):
-                fill = self._lazrs(file, settings, begin)
+                fill = self._lazrs(file, settings, begin, end)
             with nullcontext(fill) if fill else self._laszip(begin, end) as either:
                 yield either
 
