@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxnear import NeighborIndex
+from voxnear import NeighborIndex, release_memory
 from voxnear._files.crs import crs_name, same_crs
 from voxnear.cli import maps
-from voxnear.cli.files import noting
+from voxnear.cli.files import is_las, noting
 from voxnear.cli.report import Report
 from voxnear.cli.survey import job
 from voxnear.cli.survey.tiles import Advance, tiles
@@ -86,7 +86,10 @@ def draw(points: NDArray[Any], distances: NDArray[Any], names: list[str], suffix
 
 def run(arguments: argparse.Namespace) -> Report:
     work = job.Job(arguments, [arguments.to])
-    cloud, reference = work.read(), work.read_reference(arguments.to)
+    # Memory peaks while the index is built. A LAS file's header says enough to read it afterwards.
+    is_later = is_las(arguments.file)
+    cloud = work.read_header() if is_later else work.read()
+    reference = work.read_reference(arguments.to)
     if not arguments.ignore_crs:
         check_crs(arguments.file, cloud.crs, arguments.to, reference.crs)
     if not np.isfinite(reference.points).all(axis=1).any():
@@ -95,9 +98,11 @@ def run(arguments: argparse.Namespace) -> Report:
         np.result_type(cloud.points, reference.points), copy=False
     )
     index = work.index(reference)
+    cloud = work.read() if is_later else cloud
     with work.stages("distance", len(cloud), " points") as advance:
         distances = compute(index, cloud.points, advance)
     del index, reference
+    release_memory(work.device)
     names = [arguments.file.name, arguments.to.name]
     work.plot(lambda suffix: draw(cloud.points, distances, names, suffix))
     work.write(cloud, added={"distance": distances})

@@ -70,6 +70,11 @@ class Job:
         """The points and the CRS of another input."""
         return self._read(path, with_fields=False, may_copy=False)[0]
 
+    def read_header(self) -> Cloud:
+        """A LAS input with none of its points. Harmless damage is left for `read` to report."""
+        with naming(self.arguments.file):
+            return LasFile(self.arguments.file, lambda _: None).read((), end=0)
+
     def read(self, changes_rows: bool = False) -> Cloud:
         """The input, with its fields if `write` will need them or the command changes rows."""
         path, output = self.arguments.file, self._output
