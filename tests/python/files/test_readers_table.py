@@ -206,7 +206,7 @@ def test_a_last_point_may_be_named_like_a_summary(read):
         (".01,7.5,2.5,3.5,9\n.01,1.5,3.5,3.2,8\n.04,2.5,1.5,3,7\n.09,.5,.5,3,6\n", "led by a time"),
         (".1 75 25 35\n.2 15 35 32\n.3 25 15 35\n.4 5 5 35\n", "led by a time"),
         ("1,5,2,25,3,125\n-4,05,5,5,6,0\n", "line 1: .* commas that may separate"),
-        ("512345,120,5412345,678,301,250\n", "line 1: .* commas that may separate"),
+        ("512345,120,5412345,678,301,250\n", "commas that may separate.*columns=.0, 1, 2."),
         ("P1,1,5,2,5,3,5,oak\n", "line 1: .* commas that may separate"),
         ("17,1,5,-2,5,3,5\n", "line 1: .* commas that may separate"),
         ("1,5, -2, 3\n", "line 1: .* commas that may separate"),
@@ -316,7 +316,7 @@ def test_text_in_an_unnamed_encoding_is_refused_only_if_it_is_wanted(read):
     assert read(text, "cp1252", read_cloud, encoding="cp1252").fields["who"].tolist() == ["Zoë"]
 
 
-@pytest.mark.parametrize("odd_row", ['7.5,,2,"a, b",1', '7.5,,2,"a, b",none yet'])
+@pytest.mark.parametrize("odd_row", ['7.5,,2,"a, b",1', '7.5,NA,2,"a, b",none yet'])
 def test_one_odd_row_slows_only_its_block_and_memory_follows_the_points(
     tmp_path, monkeypatch, odd_row
 ):
@@ -330,13 +330,18 @@ def test_one_odd_row_slows_only_its_block_and_memory_follows_the_points(
     points = read_points(path)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (len(points), len(slow)) == (100_000, 2)  # the header's block, and the odd row's
+    assert (len(points), len(slow)) == (
+        100_000,
+        1 + ("NA" in odd_row),
+    )  # the header's block is slow
     assert peak < 3 * path.stat().st_size
     np.testing.assert_array_equal(points[69_999:70_001, :2], [[69999.25, -69999.5], [7.5, np.nan]])
     fields = read_cloud(path).fields
     assert fields["label"][[70_000, -1]].tolist() == ["a, b", "tree 99999"]
     assert str(fields["class"][70_000]) == odd_row.rpartition(",")[2]
 
+
+GAPS = ["1,,3", ",,", "1;;3", ";;;", "1,,3,4", "1,5;;3;4", "1_0,,3", "1,,3,Total", "1\t\t3"]
 
 examples = hypothesis.settings(
     max_examples=int(os.environ.get("VOXNEAR_EXAMPLES", "300")), deadline=None, database=None
@@ -380,7 +385,9 @@ def test_every_spelling_gives_the_same_points(read, table):
 
 
 @examples
-@hypothesis.given(tables(), st.lists(st.sampled_from(["", "# 1 2 3", "7,7", '"', "1 2 3 4", "x"])))
+@hypothesis.given(
+    tables(), st.lists(st.sampled_from(["", "# 1 2 3", "7,7", '"', "1 2 3 4", "x", *GAPS]))
+)
 def test_blocks_of_plain_rows_read_as_their_lines_do(read, drawn, strays):
     lines = re.split("[\r\n]+", drawn[0])
     text = "\n".join(lines + [line for stray in strays for line in (lines[-2], stray)])

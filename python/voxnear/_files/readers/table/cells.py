@@ -10,20 +10,21 @@ COMMENT = re.compile(r"\A[ \t]*\"?(#(?!N/A|[A-Z/0]+[!?])|//|%|```)+")  # #DIV/0!
 THREE_NUMBERS = re.compile(r"(?<![\w.])(\d[\d.]*([eE][-+]?\d+)?[ \t,;|\"]+[-+]?\.?){2}\d")
 TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # as 1,234 has
 UNIT = re.compile(r"\s*(\(.*?\)|\[.*?\])")
-_FILLER = ' \t,;|"\N{NO-BREAK SPACE}'
+FILLER = ' \t\n,;|"\N{NO-BREAK SPACE}'
 _COMMENT_AFTER_ROW = re.compile(r"(\s+(#\s|//)| +#(?!N/A))[^\"]*$")
 # A quoted cell may span lines. A stray quote, such as a ditto mark, must not swallow points.
-_LINE = re.compile(rf'(?:(?<![^\s,;|])"(?:(?!{THREE_NUMBERS.pattern})[^"]|"")*"|.)*\n?')
+_LINE = re.compile(rf'((?:(?<![^\s,;|])"(?:(?!{THREE_NUMBERS.pattern})[^"]|"")*"|.)*)\n?')
 # Thousands may be set off by a comma, an apostrophe or a fixed space, also an 8-bit one.
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,'\u2019\xa0\u202f\udca0])\d{3}(\1\d{3})*(\.\d*)?")
 
 
 def numbered_lines(text: str, number: int) -> Iterator[tuple[int, str]]:
     """The lines that hold something."""
-    for match in _LINE.finditer(text):
-        if (line := match[0].removesuffix("\n")).strip(_FILLER):
+    lines = (match[1] for match in _LINE.finditer(text)) if '"' in text else text.split("\n")
+    for line in lines:
+        if line.strip(FILLER):
             yield number, line
-        number += match[0].count("\n")
+        number += line.count("\n") + 1
 
 
 def _split(text: str, delimiter: str) -> list[str]:
@@ -47,7 +48,7 @@ class Line:
                 self.cells = before
         # A # with no blank after it may also start a colour or a point's number.
         self.is_hashed = self.is_comment and bool(re.match(r"\s*\"?#[^\s#]", text))
-        self.count = re.fullmatch(r"[0-9]{1,18}", text.strip(_FILLER))  # as a PTS file gives
+        self.count = re.fullmatch(r"[0-9]{1,18}", text.strip(FILLER))  # as a PTS file gives
 
     def __str__(self) -> str:
         return f"line {self.number}: {quote(self.text)}"

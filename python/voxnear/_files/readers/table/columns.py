@@ -19,6 +19,7 @@ _AXIS_NAMES = [
 ]
 _COUNTER = re.compile(r"(\w*_|p|pt|point)?id|idx|index|no|nr|t|\w*(time|stamp)|frame|label", re.I)
 _PROSE = re.compile(r"(point)?cloud|points|data|survey|of|the|by|from|with|in|are|and|.*:", re.I)
+_SPLIT = "has commas that may separate values or mark decimals"
 _WHOLE = re.compile(r"[-+]?[0-9]*")
 
 
@@ -82,7 +83,7 @@ def _doubt(rows: list[Line], at: int, above: list[str], is_header: bool) -> str 
     decimals = list(map(_may_be_decimals, columns))
     is_split = [True] * 3 in (decimals[1::2], decimals[2::2]) or re.search(r",\d+, ", rows[0].text)
     if rows[0].delimiter == "," and is_split and all(whole[:6]):
-        return "has commas that may separate values or mark decimals"
+        return _SPLIT
     return "may be led by a time or a point's number" if _may_count(columns, whole) else None
 
 
@@ -93,7 +94,7 @@ def choose_axes(
     names, found = above.names(), find_axes(above.names(), columns)
     numeric = sorted({i for row in rows[:100] for i, c in enumerate(row.cells) if is_number(c)})
     at, is_title = min(numeric, default=len(names)), is_sentence(above)
-    axes, example = [at, at + 1, at + 2], numeric[1:4] if len(numeric) > 3 else [at, at + 1, at + 2]
+    axes = example = [at, at + 1, at + 2]
     if is_named and all(len(each) == 1 for each in found):
         axes = example = [each[0] for each in found]
         # "# id x y z" names a column before x, and "# exported x y z" does not.
@@ -105,6 +106,7 @@ def choose_axes(
         doubt = f"is under no header that names each of {tuple(columns or 'xyz')} once"
     else:
         doubt = _doubt(rows, at, [] if is_title else names, fits and not is_title)
+        example = numeric[1:4] if len(numeric) > 3 and doubt != _SPLIT else axes
     if doubt:
         advice = f"give the names or positions of x, y and z, as in columns={tuple(example)}"
         raise FormatError(f"{rows[0]} {doubt}; {advice}")

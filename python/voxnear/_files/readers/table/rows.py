@@ -58,23 +58,28 @@ class Rows:
         self._last: deque[tuple[int, str]] = deque(maxlen=_LAST_ROWS)
         self._scans: list[tuple[int, int, int]] = []  # a count, its line, and the rows before it
 
-    def add_plain(self, text: str, first_number: int) -> bool:
-        """Adds a block if it needs no judgement, which is several times faster."""
+    def add_plain(self, text: str, first_number: int, has_gaps: bool = False) -> bool:
+        """Adds a block if it needs no judgement, which is many times faster."""
         layout, marks, width = self._layout, self._layout.marks, len(self._layout.names)
         width = max(width, len(layout.first.cells))
-        if first_number <= layout.first.number or not text.strip() or layout.first.is_hashed:
+        if first_number <= layout.first.number or not text.strip(cells.FILLER):
             return False
         has_comment = any(sign in text for sign in "#/%`") and _MAY_COMMENT.search("\n" + text)
-        if has_comment or f'{self._delimiter} "' in text:
+        if has_comment or layout.first.is_hashed or f'{self._delimiter} "' in text:
             return False
         lines = with_point(text, marks).split("\n")
+        lines = [line * bool(line.strip(cells.FILLER)) for line in lines] if has_gaps else lines
+        gaps = dict.fromkeys(layout.axes, lambda cell: float(cell or "nan")) if has_gaps else None
         types = dict.fromkeys(self.fields, "O") | dict.fromkeys(layout.axes, "f8")
         dtype = [(str(column), types.get(column, "U1")) for column in range(width)]
         delimiter = with_point(self._delimiter, marks) if self._delimiter != " " else None
         try:
-            table = np.loadtxt(lines, dtype, None, delimiter, quotechar='"', ndmin=1)
-        except ValueError:
-            return False
+            table = np.loadtxt(lines, dtype, None, delimiter, gaps, quotechar='"', ndmin=1)
+        except ValueError:  # empty cells parse more slowly, and may be those of a total
+            may_be_plain = not (
+                has_gaps or re.search(r"total|sum|mean|avg|average|\d_", text.lower())
+            )
+            return may_be_plain and self.add_plain(text, first_number, has_gaps=True)
         is_too_wide = any(any(table[str(column)]) for column in range(len(layout.names), width))
         if is_too_wide or len(table) != len(lines) - lines.count(""):
             return False
