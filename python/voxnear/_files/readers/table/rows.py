@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from itertools import compress, takewhile
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,7 @@ class Rows:
             return False
         lines = with_point(text, marks).split("\n")
         lines = [line * bool(line.strip(cells.FILLER)) for line in lines] if has_gaps else lines
-        gaps = dict.fromkeys(layout.axes, lambda cell: float(cell or "nan")) if has_gaps else None
+        gaps: Any = dict.fromkeys(layout.axes * has_gaps, lambda cell: float(cell or "nan"))
         types = dict.fromkeys(self.fields, "O") | dict.fromkeys(layout.axes, "f8")
         dtype = [(str(column), types.get(column, "U1")) for column in range(width)]
         delimiter = with_point(self._delimiter, marks) if self._delimiter != " " else None
