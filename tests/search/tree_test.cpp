@@ -214,7 +214,7 @@ TEST_P(Tree, ListsRowsOfVeryDifferentLengthsSortedOrNot) {
   expect_ran({.cpu = {"list in bundles"}, .gpu = {"list in packets"}});
 }
 
-// More scales than there are frames, so that some points lie outside them all.
+// More clusters than there are samples, so that some points lie outside every frame.
 TEST_P(Tree, IsExactAmongClustersOfEveryScaleWithOutliersAndDuplicates) {
   const auto clustered = [](std::int64_t rows, unsigned seed) {
     Batch batch = uniform_points(rows, 3, DType::float32, seed);

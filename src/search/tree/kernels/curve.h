@@ -1,26 +1,27 @@
 #pragma once
 
-// The order of the BVH's points: by member, then by frame, then along the frame's Hilbert curve.
+// The order of the BVH's points: by member, then by part, then along the part's Hilbert curve.
 //
 // A curve over the bounding box has too few cells where it matters as soon as there is one far
-// outlier, or clusters far apart. So each member gets a few cubic frames, chosen from a sample: the
-// first is centred where the sample is densest and has cells that suit that density, the next does
-// the same for what is left outside, and so on. Points outside them all are placed on a logarithmic
-// scale. The order decides only speed, never results.
+// outlier, or clusters far apart. So planes cut each member into as many *parts* as its data needs
+// (partition.h). Each part has a cubic *frame* of cells, and places the points outside that on a
+// logarithmic scale. The order decides only speed, never results.
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
 #include "backend/executor.h"
+#include "primitives/splits.h"
 #include "search/common/geometry.h"
 
 namespace voxnear::detail::search::tree {
 
-inline constexpr int kFrameBits = 4;
-inline constexpr int kMostFrames = (1 << kFrameBits) - 1;  ///< the last number means "outside"
-
 /// How the 64 bits of a key are spent.
 struct KeyFormat {
+  /// One bit marks the points outside a frame. The others let eight parts keep all their cells.
+  static constexpr int kSpareBits = 4;
+
   /// Enough cells to give each point of a surface its own, with room to spare. Every 8 bits cost a
   /// pass of the sort.
   static KeyFormat choose(std::int64_t members, std::int64_t largest_member) {
@@ -29,16 +30,19 @@ struct KeyFormat {
     };
     const int member_bits = log2(members);
     const int wanted = std::max(6, 2 + (log2(largest_member) + 3) / 4 * 2);
-    const int available = (64 - kFrameBits - member_bits) / (2 * kAxes) * 2;
+    const int available = (64 - kSpareBits - member_bits) / (2 * kAxes) * 2;
     return {std::min(wanted, available), member_bits};
   }
 
   [[nodiscard]] VOXNEAR_HOST_DEVICE int member_shift() const {
-    return kAxes * axis_bits + kFrameBits;
+    return kAxes * axis_bits + kSpareBits;
+  }
+  [[nodiscard]] VOXNEAR_HOST_DEVICE std::uint64_t last_key() const {
+    return (std::uint64_t{1} << member_shift()) - 1;
   }
   [[nodiscard]] int bits() const { return member_shift() + member_bits; }
 
-  int axis_bits;  ///< even
+  int axis_bits;  ///< even, and at most 18
   int member_bits;
 };
 
@@ -80,11 +84,31 @@ struct Frame {
   }
 };
 
-/// One member's frames. The first is always usable.
+/// A node of a member's partition. The root comes first.
 template <class T>
-struct CurveFrames {
-  Frame<T> frame[kMostFrames];
-  int count;
+struct Part {
+  /// The first of two neighbouring nodes, or 0 if this part is not cut.
+  int children = 0;
+  int axis = 0;
+  T cut = 0;
+  Frame<T> frame = {{}, 1};
+  /// The part's range of the member's samples. It has the same share of the keys.
+  int first = 0;
+  int size = 0;
+  std::uint64_t keys_per_sample = 0;
+
+  /// An index would move the point out of a GPU's registers, and a CPU would mispredict a choice.
+  [[nodiscard]] VOXNEAR_DEVICE T along(const Point<T>& point) const {
+    if (!Executor::kIsGpu) return point.axis[axis];
+    return axis == 0 ? point.axis[0] : axis == 1 ? point.axis[1] : point.axis[2];
+  }
+
+  /// Which child a point belongs to.
+  [[nodiscard]] VOXNEAR_DEVICE int side_of(const Point<T>& point) const {
+    return along(point) > cut ? 1 : 0;
+  }
+
+  [[nodiscard]] VOXNEAR_DEVICE std::uint64_t keys() const { return size * keys_per_sample; }
 };
 
 /// The Hilbert curve as a state machine that takes two bits of each axis at a step. A state is the
@@ -119,112 +143,95 @@ struct HilbertSteps {
 // As a function's own static, nvcc 13.0 would silently leave it zero.
 VOXNEAR_DEVICE constexpr HilbertSteps kSteps{};
 
-VOXNEAR_DEVICE inline std::uint64_t hilbert_code(const std::uint32_t (&cell)[kAxes],
-                                                 int axis_bits) {
-  std::uint64_t code = 0;
-  std::uint32_t step = 0;
-  for (int bit = axis_bits - 2; bit >= 0; bit -= 2) {
-    step = kSteps.step[(step & ~63U) | (cell[0] >> bit & 3) << 4 | (cell[1] >> bit & 3) << 2 |
-                       (cell[2] >> bit & 3)];
+/// A cell on its way along the curve, from the top level down.
+struct HilbertWalk {
+  VOXNEAR_DEVICE void start(const std::uint32_t (&cell)[kAxes], int axis_bits, bool inside) {
+    rest = (std::uint64_t{cell[0]} << 40 | std::uint64_t{cell[1]} << 20 | cell[2])
+           << (24 - axis_bits);
+    code = inside ? 0 : 1;
+    step = 0;
+  }
+
+  /// Takes two levels. The product puts each axis's top two bits side by side.
+  VOXNEAR_DEVICE void advance() {
+    const std::uint64_t digits = (rest & 0xC0000C0000C00000) * 0x1000040001 >> 58;
+    step = kSteps.step[(step & ~63U) | static_cast<std::uint32_t>(digits)];
     code = code << 6 | (step & 63);
+    rest <<= 2;
   }
-  return code;
-}
 
-/// Points that are not finite go last in their member.
-template <class T>
-VOXNEAR_DEVICE std::uint64_t curve_key(const Point<T>& point, std::int64_t member,
-                                       const CurveFrames<T>& frames, KeyFormat format) {
-  const std::uint64_t first = static_cast<std::uint64_t>(member) << format.member_shift();
-  if (!point.finite()) return first | ((std::uint64_t{1} << format.member_shift()) - 1);
-  std::uint32_t cell[kAxes];
-  int frame = 0;
-  while (frame < frames.count && !frames.frame[frame].locate(point, format.axis_bits, cell))
-    ++frame;
-  if (frame == frames.count) {
-    frames.frame[0].locate_outside(point, format.axis_bits, cell);
-    frame = kMostFrames;
-  }
-  return first | static_cast<std::uint64_t>(frame) << (kAxes * format.axis_bits) |
-         hilbert_code(cell, format.axis_bits);
-}
-
-/// A cluster of a fiftieth of the points is likely to put two into a sample of this size, which
-/// earns it a frame.
-inline constexpr int kMostSamples = 128;
-
-template <class T>
-struct Sample {
-  Point<T> point[kMostSamples];
-  T spacing[kMostSamples];  ///< to the nearest different sample; infinity once it is in a frame
+  std::uint64_t rest;  ///< the axes' remaining bits, 20 apart from the top down
+  std::uint64_t code;  ///< whether the cell is outside its frame, and then the levels taken
+  std::uint32_t step;
 };
 
-/// Draws rows at random, so that the order of the input does not matter, and measures their
-/// spacing.
+/// The curves of all members.
 template <class T>
-VOXNEAR_DEVICE void draw_sample(const Block& block, const T* points, int dimension,
-                                std::uint32_t rows, int size, Sample<T>& sample) {
-  for (int i = block.thread(); i < size; i += block.size()) {
-    std::uint32_t random = static_cast<std::uint32_t>(i + 1) * 0x9E3779B1U;
-    random = (random ^ random >> 15) * 0x85EBCA6BU;
-    random = (random ^ random >> 13) * 0xC2B2AE35U;
-    const auto point = Point<T>::load(points, dimension, multiply_high(random, rows));
-    sample.point[i] = point.finite() ? point : Point<T>::nowhere();
-  }
-  block.sync();
-  for (int i = block.thread(); i < size; i += block.size()) {
-    const Point<T> own = sample.point[i];
-    T nearest = Real<T>::kInfinity;
-    for (int j = 0; j < size; ++j) {
-      const T distance = absolute(own.axis[0] - sample.point[j].axis[0]) +
-                         absolute(own.axis[1] - sample.point[j].axis[1]) +
-                         absolute(own.axis[2] - sample.point[j].axis[2]);
-      if (distance > 0 && distance < nearest) nearest = distance;
-    }
-    sample.spacing[i] = nearest;
-  }
-  block.sync();
-}
+struct Curve {
+  /// A cluster needs about two samples to get a part, so those without have about twice as many
+  /// points as this at most, however many clusters there are.
+  static constexpr int kRowsPerSample = 512;
 
-/// Chooses the frames of the member whose `rows` points start at `points`.
-template <class T>
-VOXNEAR_DEVICE void choose_frames(const Block& block, const T* points, int dimension,
-                                  std::uint32_t rows, int axis_bits, Sample<T>& sample,
-                                  CurveFrames<T>& frames) {
-  // With at most the root of the rows, comparing all pairs costs no more than one pass.
-  const float root = square_root(static_cast<float>(rows));
-  const int size = minimum(static_cast<int>(root), kMostSamples);
-  draw_sample(block, points, dimension, rows, size, sample);
-  if (block.group_index() != 0) return;
+  Curve(SplitsView splits, std::int64_t largest_member)
+      : splits(splits),
+        format(KeyFormat::choose(splits.members, largest_member)),
+        // Enough to find a small member's extent, as far as the members' mean size affords it.
+        extra_samples(std::clamp<std::int64_t>(splits.rows / splits.members / kWidth, 2, 16)) {}
 
-  // About 2 rows / size^2 points lie as close to one another as the closest two samples do. On a
-  // surface, this many cells across that distance leave a few points in each.
-  const T cells_per_spacing = static_cast<T>(0.75F * root / static_cast<float>(maximum(size, 1)));
-  const Group group = block.group();
-  if (group.lane() == 0) frames.frame[0] = {{}, 1};
-  int count = 0;
-  for (; count < kMostFrames; ++count) {
-    int densest = 0;
-    T spacing = Real<T>::kInfinity;
-    for (int i = group.lane(); i < size; i += Group::kLanes) {
-      if (sample.spacing[i] < spacing) {
-        spacing = sample.spacing[i];
-        densest = i;
+  /// Where a member's samples start among those of all. It has room for twice as many parts.
+  [[nodiscard]] VOXNEAR_DEVICE std::int64_t first_sample(std::int64_t member) const {
+    return splits.begin(member) / kRowsPerSample + member * extra_samples;
+  }
+
+  [[nodiscard]] std::int64_t samples() const {
+    return splits.rows / kRowsPerSample + splits.members * extra_samples;
+  }
+
+  /// The keys of some points of one member. Those that are not finite go last in it. Each key is a
+  /// chain of dependent loads, which a CPU overlaps by taking several in step.
+  template <int kCount>
+  VOXNEAR_DEVICE void find_keys(const Point<T> (&points)[kCount], std::int64_t member,
+                                std::uint64_t (&keys)[kCount]) const {
+    const Part<T>* root = parts + 2 * first_sample(member);
+    int found[kCount] = {};
+    for (int more = root->children; more != 0;) {
+      more = 0;
+      for (int i = 0; i < kCount; ++i) {
+        const Part<T>& part = root[found[i]];
+        // Children come after their parent, so a point that has arrived stays, without a branch.
+        const int side = part.side_of(points[i]) & (part.children != 0 ? 1 : 0);
+        found[i] = maximum(found[i], part.children + side);
+        more |= root[found[i]].children;
       }
     }
-    const T least = group.min(spacing);
-    if (least == Real<T>::kInfinity) break;
-    densest = group.shuffle(densest, lowest_bit(group.ballot(spacing == least)));
-    const Frame<T> frame{sample.point[densest], cells_per_spacing / least};
-    if (group.lane() == 0) frames.frame[count] = frame;
-    for (int i = group.lane(); i < size; i += Group::kLanes) {
+
+    HilbertWalk walks[kCount];
+    for (int i = 0; i < kCount; ++i) {
+      const Frame<T>& frame = root[found[i]].frame;
       std::uint32_t cell[kAxes];
-      if (i == densest || frame.locate(sample.point[i], axis_bits, cell)) {
-        sample.spacing[i] = Real<T>::kInfinity;
-      }
+      const bool inside = frame.locate(points[i], format.axis_bits, cell);
+      if (!inside) frame.locate_outside(points[i], format.axis_bits, cell);
+      walks[i].start(cell, format.axis_bits, inside);
+    }
+    for (int level = 0; level < format.axis_bits; level += 2) {
+      VOXNEAR_UNROLL
+      for (HilbertWalk& walk : walks) walk.advance();
+    }
+
+    for (int i = 0; i < kCount; ++i) {
+      const Part<T>& part = root[found[i]];
+      const std::uint64_t fraction = walks[i].code << (63 - kAxes * format.axis_bits);
+      const std::uint64_t key =
+          part.first * part.keys_per_sample + multiply_high(fraction, part.keys());
+      keys[i] = static_cast<std::uint64_t>(member) << format.member_shift() |
+                (points[i].finite() ? key : format.last_key());
     }
   }
-  if (group.lane() == 0) frames.count = count;
-}
+
+  SplitsView splits;
+  KeyFormat format;
+  std::int64_t extra_samples;
+  Part<T>* parts = nullptr;
+};
 
 }  // namespace voxnear::detail::search::tree

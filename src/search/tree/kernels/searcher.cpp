@@ -3,7 +3,7 @@
 #include "backend/executor.h"
 #include "search/common/route.h"
 #include "search/tree/kernels/boxes.h"
-#include "search/tree/kernels/curve.h"
+#include "search/tree/kernels/partition.h"
 #include "search/tree/layout.h"
 #include "search/tree/tree.h"
 
@@ -29,32 +29,33 @@ struct Ordered {
   Array<std::uint32_t> rows;
 };
 
-template <class T>
-void find_frames(Executor& executor, const T* points, int dimension, SplitsView splits,
-                 KeyFormat format, CurveFrames<T>* frames) {
-  executor.for_each_block<kMostSamples, Sample<T>>(
-      "tree frames", splits.members, [=] VOXNEAR_DEVICE(const Block& block, Sample<T>& sample) {
-        const std::int64_t begin = splits.begin(block.index());
-        const auto rows = static_cast<std::uint32_t>(splits.end(block.index()) - begin);
-        choose_frames(block, points + begin * dimension, dimension, rows, format.axis_bits, sample,
-                      frames[block.index()]);
-      });
-}
-
 // The sort is stable, so equal points lie in order of their rows.
 template <class T>
 Ordered order_along_curve(Executor& executor, const T* points, int dimension, SplitsView splits,
-                          KeyFormat format, const CurveFrames<T>* frames) {
+                          const Curve<T> curve) {
   Ordered ordered{executor.context().allocate<std::uint64_t>(splits.rows),
                   executor.context().allocate<std::uint32_t>(splits.rows)};
   std::uint64_t* keys = ordered.keys.data();
   std::uint32_t* rows = ordered.rows.data();
-  executor.for_each("tree keys", splits.rows, [=] VOXNEAR_DEVICE(std::int64_t row) {
-    const std::int64_t member = splits.member_of(row);
-    keys[row] = curve_key(Point<T>::load(points, dimension, row), member, frames[member], format);
-    rows[row] = static_cast<std::uint32_t>(row);
-  });
-  executor.sort_pairs(ordered.keys, ordered.rows, format.bits());
+  constexpr int kRun = Executor::kIsGpu ? 1 : 8;
+  executor.for_each(
+      "tree keys", (splits.rows + kRun - 1) / kRun, [=] VOXNEAR_DEVICE(std::int64_t run) {
+        const std::int64_t end = minimum(splits.rows, (run + 1) * kRun);
+        for (std::int64_t row = run * kRun; row < end;) {
+          const std::int64_t member = splits.member_of(row);
+          const std::int64_t stop = kRun == 1 ? end : minimum(end, splits.end(member));
+          Point<T> given[kRun];
+          for (int i = 0; i < kRun; ++i)
+            given[i] = Point<T>::load(points, dimension, minimum(row + i, stop - 1));
+          std::uint64_t found[kRun];
+          curve.find_keys(given, member, found);
+          for (int i = 0; i < kRun && row < stop; ++i, ++row) {
+            keys[row] = found[i];
+            rows[row] = static_cast<std::uint32_t>(row);
+          }
+        }
+      });
+  executor.sort_pairs(ordered.keys, ordered.rows, curve.format.bits());
   return ordered;
 }
 
@@ -173,18 +174,18 @@ class TypedTree final : public TreeSearcher {
       : splits_(cloud.splits.view()),
         offsets_(cloud.splits.offsets),
         dimension_(static_cast<int>(cloud.points.shape()[1])),
-        format_(KeyFormat::choose(splits_.members, cloud.largest_member)),
         levels_(levels_over(splits_.rows)),
-        frames_(context.allocate<CurveFrames<T>>(splits_.members)),
+        curve_(splits_, cloud.largest_member),
+        parts_(context.allocate<Part<T>>(2 * curve_.samples())),
         leaves_(context.allocate<Leaf<T>>(groups_of(splits_.rows))),
         leaf_keys_(context.allocate<std::uint64_t>(leaves_.size())),
         nodes_(context.allocate<Node<T>>(levels_.start[levels_.count])) {
     const Phase phase("build tree");
     Executor executor(context);
     const T* points = cloud.points.data_as<T>();
-    find_frames(executor, points, dimension_, splits_, format_, frames_.data());
-    const Ordered ordered =
-        order_along_curve(executor, points, dimension_, splits_, format_, frames_.data());
+    curve_.parts = parts_.data();
+    partition(executor, points, dimension_, curve_);
+    const Ordered ordered = order_along_curve(executor, points, dimension_, splits_, curve_);
     fill_leaves(executor, points, dimension_, ordered, leaves_.data(), leaf_keys_.data(),
                 nodes_.data());
     for (int level = 1; level < levels_.count; ++level) {
@@ -193,7 +194,7 @@ class TypedTree final : public TreeSearcher {
                  nodes_.data() + levels_.start[level]);
     }
     order_ = ordered.rows;
-    context.writes(frames_, leaves_, leaf_keys_, nodes_, order_);
+    context.writes(parts_, leaves_, leaf_keys_, nodes_, order_);
   }
 
   void run(Context& context, const Search& search, const Pass& pass) const override {
@@ -208,7 +209,7 @@ class TypedTree final : public TreeSearcher {
   }
 
   [[nodiscard]] Job prepare(Context& context, const Search& search) const override {
-    context.reads(offsets_, frames_, leaves_, leaf_keys_, nodes_, order_);
+    context.reads(offsets_, parts_, leaves_, leaf_keys_, nodes_, order_);
     Job job{search, {leaves_.data(), nodes_.data(), levels_, order_.data(), leaf_keys_.data()}};
     if (search.self) {
       job.order = order_.data();
@@ -217,7 +218,7 @@ class TypedTree final : public TreeSearcher {
       note_route("ordered queries");
       Executor executor(context);
       Ordered ordered = order_along_curve(executor, search.queries.data_as<T>(), dimension_,
-                                          search.query_splits, format_, frames_.data());
+                                          search.query_splits, curve_);
       job.query_rows = std::move(ordered.rows);
       job.query_keys = std::move(ordered.keys);
       job.order = job.query_rows.data();
@@ -235,9 +236,9 @@ class TypedTree final : public TreeSearcher {
   SplitsView splits_;
   Array<std::int64_t> offsets_;
   int dimension_;
-  KeyFormat format_;
   Levels levels_;
-  Array<CurveFrames<T>> frames_;
+  Curve<T> curve_;
+  Array<Part<T>> parts_;
   Array<Leaf<T>> leaves_;
   Array<std::uint64_t> leaf_keys_;
   Array<Node<T>> nodes_;
