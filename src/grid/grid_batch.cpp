@@ -45,14 +45,18 @@ std::vector<std::int64_t> GridBatch::row_splits() const {
 std::vector<Vec3> GridBatch::voxel_size() const {
   std::vector<Vec3> sizes;
   sizes.reserve(size());
-  for (const Transform& t : members_->transforms()) sizes.push_back(std::to_array(t.voxel_size));
+  for (std::int64_t member = 0; member < size(); ++member) {
+    sizes.push_back(std::to_array(members_->transform(member).voxel_size));
+  }
   return sizes;
 }
 
 std::vector<Vec3> GridBatch::origin() const {
   std::vector<Vec3> origins;
   origins.reserve(size());
-  for (const Transform& t : members_->transforms()) origins.push_back(std::to_array(t.origin));
+  for (std::int64_t member = 0; member < size(); ++member) {
+    origins.push_back(std::to_array(members_->transform(member).origin));
+  }
   return origins;
 }
 

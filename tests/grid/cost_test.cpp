@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "grid/reference.h"
+#include "grid/table/members.h"
 #include "support/resources.h"
 
 namespace voxnear::testing {
@@ -133,6 +134,24 @@ TEST_P(Cost, TakesTenThousandMembersInOnePass) {
     EXPECT_EQ(GridBatch::from_coords(input, splits, {}, DeviceTest::stream()).row_splits(), splits);
   });
   EXPECT_LE(work.launches, 16);
+}
+
+TEST_P(Cost, TinyMembersTakeNeitherABitmapNorATransformEach) {
+  constexpr std::int64_t kMembers = 50000;
+  std::vector<std::int32_t> ijk;
+  std::vector<std::int64_t> splits{0};
+  for (std::int64_t g = 0; g < kMembers; ++g) {
+    ijk.insert(ijk.end(), {-1, -1, -1, 0, 0, 0});  // a box across eight root tiles
+    splits.push_back(std::ssize(ijk) / 3);
+  }
+  const auto input = to_device(ijk, 3);
+  const auto watched = std::make_shared<WatchedResource>();
+  const GridBatch grid =
+      GridBatch::from_coords(input, splits, {.voxel_size = 0.5}, stream().with_resource(watched));
+  EXPECT_EQ(grid.row_splits(), splits);
+  EXPECT_LE(watched->peak_bytes(), 256 * grid.num_voxels());
+  EXPECT_EQ(grid.members().transforms().size(), 1U);
+  EXPECT_EQ(grid.voxel_size(), std::vector<Vec3>(kMembers, {0.5, 0.5, 0.5}));
 }
 
 TEST_P(Cost, ScratchDoesNotFollowTheRootTiles) {

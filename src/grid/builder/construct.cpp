@@ -29,7 +29,7 @@ class Gathering {
     if (runs_.empty() || runs_.back().table != table) context_.reads(table->bytes());
     runs_.push_back({table, begin, end});
     for (std::int64_t member = begin; member < end; ++member) {
-      transforms_.push_back(grid.members().transforms()[member]);
+      transforms_.push_back(grid.members().transform(member));
       names_.push_back(grid.members().name(member));
     }
   }

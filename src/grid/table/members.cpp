@@ -22,6 +22,7 @@ std::vector<Transform> spread(std::int64_t count, const PerMember& voxel_size,
                               const PerMember& origin) {
   check_rows(voxel_size, "voxel_size", count);
   check_rows(origin, "origin", count);
+  if (voxel_size.shared && origin.shared) count = std::min<std::int64_t>(count, 1);
   std::vector<Transform> transforms(count);
   for (std::int64_t member = 0; member < count; ++member) {
     Transform& transform = transforms[member];
@@ -44,7 +45,10 @@ Members::Members(std::vector<Transform> transforms, std::vector<std::string> nam
       if (!std::isfinite(origin)) throw ValueError(text("origin must be finite, but is ", origin));
       origin += 0.0;  // -0 becomes 0, so that equal transforms give equal bytes
     }
-    all_equal_ = all_equal_ && transform == transforms_.front();
+  }
+  const auto is_first = [&](const Transform& other) { return other == transforms_.front(); };
+  if (transforms_.size() > 1 && std::ranges::all_of(transforms_, is_first)) {
+    transforms_ = std::vector{transforms_.front()};
   }
   if (std::ranges::all_of(names_, &std::string::empty)) names_.clear();
 }
@@ -55,7 +59,7 @@ Members::Members(std::int64_t count, const PerMember& voxel_size, const PerMembe
 
 Transforms Members::upload(Context& context) const {
   if (transforms_.empty()) return {};
-  if (all_equal_) return {{}, transforms_.front()};
+  if (transforms_.size() == 1) return {{}, transforms_.front()};
   return {context.upload<Transform>(transforms_), {}};
 }
 

@@ -41,15 +41,19 @@ struct Transforms {
 
 class VOXNEAR_API Members {
  public:
-  /// Throws a `ValueError` unless sizes are positive and everything is finite. `names` is empty, or
-  /// has one for each transform.
+  /// Throws a `ValueError` unless sizes are positive and everything is finite. There is a transform
+  /// for each member, or one for all. `names` is empty, or has one for each member.
   explicit Members(std::vector<Transform> transforms, std::vector<std::string> names = {});
 
   /// From the arguments `voxel_size` and `origin` of a batch of `count` members.
   Members(std::int64_t count, const PerMember& voxel_size, const PerMember& origin,
           std::vector<std::string> names = {});
 
+  /// One for each member, or a single one if all share it.
   [[nodiscard]] const std::vector<Transform>& transforms() const { return transforms_; }
+  [[nodiscard]] const Transform& transform(std::int64_t member) const {
+    return transforms_[transforms_.size() == 1 ? 0 : member];
+  }
   /// Empty if no member has a name.
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
   [[nodiscard]] std::string name(std::int64_t member) const {
@@ -61,7 +65,6 @@ class VOXNEAR_API Members {
  private:
   std::vector<Transform> transforms_;
   std::vector<std::string> names_;
-  bool all_equal_ = true;
 };
 
 /// Throws a `ValueError` unless every name fits in a NanoVDB grid's header.

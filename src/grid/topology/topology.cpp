@@ -218,8 +218,8 @@ void check_same_lattice(const GridBatch& grid, const GridBatch& other) {
   constexpr double kRelative = 1e-13;
   constexpr double kOfVoxel = 1e-9;
   for (std::int64_t member = 0; member < grid.size(); ++member) {
-    const Transform& a = grid.members().transforms()[member];
-    const Transform& b = other.members().transforms()[member];
+    const Transform& a = grid.members().transform(member);
+    const Transform& b = other.members().transform(member);
     for (int axis = 0; axis < 3; ++axis) {
       const auto expect = [&](const char* name, double want, double have, double slack) {
         if (std::abs(want - have) <= kRelative * std::abs(want) + slack) return;

@@ -13,9 +13,10 @@ constexpr int kWordsPerCell = 1 << (KeySpace::kSlotBits - 5);
 
 // A cell of the bitmap takes 1 KiB, which is what sorting takes for about this many pieces.
 constexpr double kMaskWordsPerCell = 16;
-// So that a small member around the origin, which touches eight tiles, needs no sort. Being for
-// each member, it leaves the choice of method the same at any batch size.
+// So that a small member around the origin, which touches eight tiles, needs no sort. That spares
+// launches and a wait, which are worth about as much as clearing and scanning the most cells.
 constexpr double kFreeCellsPerMember = 8;
+constexpr double kMostFreeCells = 1 << 17;
 // The bitmap's bits, and so the leaves that it can count, stay within int32.
 constexpr double kMostCells = (1 << (31 - KeySpace::kSlotBits)) - 1;
 
@@ -124,8 +125,9 @@ LeafNumbering::LeafNumbering(Executor& executor, const BuildPlan& plan)
     : executor_(executor), plan_(plan), directory_{KeySpace(plan.members, plan.bounds)} {
   Context& context = executor.context();
   const double cells = directory_.space.cells();
-  const double affordable = static_cast<double>(plan.words) / kMaskWordsPerCell +
-                            static_cast<double>(plan.members) * kFreeCellsPerMember;
+  const double affordable =
+      static_cast<double>(plan.words) / kMaskWordsPerCell +
+      std::min(static_cast<double>(plan.members) * kFreeCellsPerMember, kMostFreeCells);
   if (cells <= std::min(affordable, kMostCells)) {
     bitmap_ = context.allocate<KeyWord>(static_cast<std::int64_t>(cells) * kWordsPerCell);
     context.zero(bitmap_);
