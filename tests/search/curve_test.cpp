@@ -114,6 +114,9 @@ TEST_P(Curve, GivesEachMemberItsOwnParts) {
   for (std::int64_t i = 0; i < 3 * 9000; ++i) batch.values[i] *= -7;
   batch.splits = {0, 0, 5, 9000, kRows};
   EXPECT_LE(distances_a_query(batch), kMostDistances);
+  // So many members get narrower blocks on a GPU.
+  batch.splits.insert(batch.splits.begin() + 2, 200, 5);
+  EXPECT_LE(distances_a_query(batch), kMostDistances);
 }
 
 }  // namespace
