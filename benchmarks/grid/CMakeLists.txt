@@ -1,4 +1,4 @@
-add_executable(bench_grid mesh.cpp operations.cpp tiny_members.cpp workloads.cpp)
+add_executable(bench_grid mesh.cpp operations.cpp steps.cpp tiny_members.cpp workloads.cpp)
 target_link_libraries(bench_grid PRIVATE benchmark_support)
 
 set(VOXNEAR_NANOVDB_ROOT "" CACHE PATH "NanoVDB 32.9's headers, as from scripts/get-nanovdb.sh")

@@ -121,6 +121,18 @@ TEST_P(Cost, ManyStepsTakeNoMoreMemoryThanAsManyCalls) {
   EXPECT_LE(peak_of(kSteps), peak_of(1));
 }
 
+TEST_P(Cost, TheCpuTakesAFewStepsOneByOne) {
+  if (device() != Device::cpu()) GTEST_SKIP() << "GPUs take them at once, with fewer waits";
+  const GridBatch grid = make({clumps(1, 64, 10, {20, 20, 20})});
+  const auto launches = [](const auto& call) { return count_work(call).launches; };
+  EXPECT_EQ(launches([&] { std::ignore = grid.dilate(3); }),
+            launches([&] { std::ignore = grid.dilate().dilate().dilate(); }));
+  EXPECT_EQ(launches([&] { std::ignore = grid.refine(4); }),
+            launches([&] { std::ignore = grid.refine().refine(); }));
+  EXPECT_EQ(launches([&] { std::ignore = grid.coarsen(4); }),
+            launches([&] { std::ignore = grid.coarsen().coarsen(); }));
+}
+
 TEST_P(Cost, TakesTenThousandMembersInOnePass) {
   const VoxelSet member = clumps(1, 100, 30);
   std::vector<std::int32_t> ijk;

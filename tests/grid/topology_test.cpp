@@ -58,7 +58,8 @@ const std::vector<Kernel> kKernels = {
 TEST_P(Topology, RefinesAndCoarsensWithFloorDivision) {
   for (const Sets& sets : scenes()) {
     const GridBatch grid = make(sets);
-    for (const Ijk& factor : {Ijk{2, 2, 2}, Ijk{3, 3, 3}, Ijk{2, 3, 4}, Ijk{1, 19, 1}}) {
+    for (const Ijk& factor :
+         {Ijk{2, 2, 2}, Ijk{3, 3, 3}, Ijk{4, 4, 4}, Ijk{2, 3, 4}, Ijk{2, 6, 4}, Ijk{1, 19, 1}}) {
       const Kernel blocks{factor, factor, {}};
       EXPECT_TRUE(holds(grid.refine(blocks.sizes(), stream()), blocks.fine(sets), stream()));
       EXPECT_TRUE(holds(grid.coarsen(blocks.sizes(), stream()), blocks.coarse(sets), stream()));

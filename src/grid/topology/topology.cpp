@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "core/checks.h"
@@ -29,6 +30,9 @@ namespace {
 // A relation costs the product over the axes of the leaves reached; one axis at a time costs their
 // sum, but three builds.
 constexpr double kMostLeavesReachedAtOnce = 125;
+
+// Up to here a CPU dilates sooner step by step than at once, even where voxels are scattered.
+constexpr std::int64_t kMostSingleSteps = 6;
 
 /// Coordinates from `low` to `high` on one axis, which may lie outside int32.
 struct Range {
@@ -122,6 +126,27 @@ LeafTable across_by_axis(Context& context, LeafTable table, const Relation& rela
   return table;
 }
 
+/// Dilation by 26 neighbours.
+Relation cube_of(std::int64_t steps) { return Relation::cube({2 * steps + 1, 1, steps}); }
+
+/// Two relations that make `relation` when applied in turn, of which one takes only shifts. On a
+/// CPU they are several times faster than the matrices of the whole.
+std::optional<std::pair<Relation, Relation>> in_two_steps(const Relation& relation, Side side) {
+  const std::int64_t steps = relation.axes[0].pad;
+  if (steps > 1 && steps <= kMostSingleSteps && relation == cube_of(steps)) {
+    return {{cube_of(steps - 1), cube_of(1)}};
+  }
+  Relation rest;
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::int64_t half = relation.axes[axis].size / 2;
+    if (relation.axes[axis] != AxisRelation{2 * half, 2 * half, 0}) return std::nullopt;
+    rest.axes[axis] = {half, half, 0};
+  }
+  // The shifts take the finer grid, which has more leaves.
+  const Relation octave = Relation::cube({2, 2, 0});
+  return side == Side::fine ? std::pair{rest, octave} : std::pair{octave, rest};
+}
+
 /// One side of a relation, from the other.
 LeafTable across(const LeafTable& table, const Relation& relation, Side side,
                  std::string_view operation, const Stream& stream, const Limits& limits = {}) {
@@ -148,8 +173,12 @@ LeafTable across(const LeafTable& table, const Relation& relation, Side side,
   if (!cut) {
     if (relation == Relation{}) return table;
     if (relation == Relation::cube({2, 2, 0})) return octave_op(context, table, side, box);
-    if (relation == Relation::cube({3, 1, 1})) return dilate_op(context, table, 26, box);
+    if (relation == cube_of(1)) return dilate_op(context, table, 26, box);
     check_room(context, fewest_voxels(table, relation, side));
+    if (const auto steps = in_two_steps(relation, side); steps && context.device().is_cpu()) {
+      const LeafTable between = across(table, steps->first, side, operation, stream);
+      return across(between, steps->second, side, operation, stream);
+    }
   }
   return reached <= kMostLeavesReachedAtOnce
              ? resample_op(context, table, relation, side, box)
@@ -294,16 +323,15 @@ GridBatch GridBatch::conv_transpose_grid(const PerAxis& kernel_size, const PerAx
 GridBatch GridBatch::dilate(std::int64_t steps, int connectivity, const Stream& stream) const {
   const Phase phase("GridBatch::dilate");
   check_morphology(steps, connectivity);
-  const auto cube = [](std::int64_t reach) { return Relation::cube({2 * reach + 1, 1, reach}); };
   if (connectivity == 26)
-    return with_table(across(*table_, cube(steps), Side::fine, "dilate", stream));
+    return with_table(across(*table_, cube_of(steps), Side::fine, "dilate", stream));
 
-  box_across(table_->bounds(), cube(steps), Side::fine, "dilate");
+  box_across(table_->bounds(), cube_of(steps), Side::fine, "dilate");
   Context context(device(), stream);
-  check_room(context, fewest_voxels(*table_, cube(steps / 3), Side::fine));
+  check_room(context, fewest_voxels(*table_, cube_of(steps / 3), Side::fine));
   GridBatch grid = *this;
   for (std::int64_t step = 0; step < steps && num_voxels() > 0; ++step) {
-    const Box box = box_across(grid.table().bounds(), cube(1), Side::fine, "dilate");
+    const Box box = box_across(grid.table().bounds(), cube_of(1), Side::fine, "dilate");
     grid = with_table(one_step(context, dilate_op, grid.table(), connectivity, box));
   }
   return grid;
