@@ -1,4 +1,4 @@
-// kNN among Gaussian points in many dimensions, and the sizes at which the methods cross over.
+// kNN in many dimensions and with a large k, and the sizes at which the methods cross over.
 
 #include <algorithm>
 #include <cmath>
@@ -13,13 +13,20 @@
 namespace voxnear::benchmarks {
 namespace {
 
+enum class Spread : std::uint8_t {
+  gaussian,
+  uniform,   ///< in the unit cube
+  surface,   ///< the points fill only three dimensions
+  clusters,  ///< five, each 1e-4 of the distance between them wide
+};
+
 struct Problem {
   std::int64_t points;
   std::int64_t queries;
   std::int64_t dimension;
   std::int64_t k;
   Metric metric = Metric::l2;
-  bool bent = false;  ///< the points fill only three dimensions
+  Spread spread = Spread::gaussian;
 
   [[nodiscard]] std::string name() const {
     return "d=" + std::to_string(dimension) + " N=" + std::to_string(points) +
@@ -55,9 +62,29 @@ void bend(std::vector<float>& points, std::int64_t dimension) {
   }
 }
 
+std::vector<float> draw(const Problem& problem, std::int64_t rows, unsigned seed) {
+  const std::int64_t d = problem.dimension;
+  std::vector<float> points = gaussian(rows * d, seed);
+  std::mt19937 random(seed);
+  if (problem.spread == Spread::surface) bend(points, d);
+  if (problem.spread == Spread::uniform || problem.spread == Spread::clusters) {
+    for (float& x : points) x = std::uniform_real_distribution<float>()(random);
+  }
+  if (problem.spread == Spread::clusters) {
+    constexpr int kClusters = 5;
+    const std::vector<float> centres = gaussian(kClusters * d, 4);
+    for (float* point = points.data(); point < points.data() + points.size(); point += d) {
+      const float* centre = &centres[random() % kClusters * d];
+      for (std::int64_t axis = 0; axis < d; ++axis)
+        point[axis] = centre[axis] + 1e-4F * point[axis];
+    }
+  }
+  return points;
+}
+
 void check_rows(const Problem& problem, const std::vector<float>& points,
                 const std::vector<float>& queries, const std::vector<std::int32_t>& found) {
-  const auto [n, rows, d, k, metric, bent] = problem;
+  const auto [n, rows, d, k, metric, spread] = problem;
   for (const std::int64_t q : {std::int64_t{0}, rows / 2, rows - 1}) {
     std::vector<double> s(n);
     for (std::int64_t p = 0; p < n; ++p) {
@@ -83,12 +110,8 @@ Case build_and_search(const Problem& problem, Device device, SearchMethod method
   };
   const std::int64_t d = problem.dimension;
   const auto data = std::make_shared<Data>();
-  data->points = gaussian(problem.points * d, 1);
-  data->queries = gaussian(problem.queries * d, 2);
-  if (problem.bent) {
-    bend(data->points, d);
-    bend(data->queries, d);
-  }
+  data->points = draw(problem, problem.points, 1);
+  data->queries = draw(problem, problem.queries, 2);
   data->device_points = AnyArray::copy_of(View(data->points.data(), {problem.points, d}), device);
   data->device_queries =
       AnyArray::copy_of(View(data->queries.data(), {problem.queries, d}), device);
@@ -129,11 +152,28 @@ void add_cases(Device device) {
     add("gaussian", {1'000'000, 10'000, 64, 10, Metric::l1}, device, {automatic});
     add("gaussian", {1'000'000, 1, 64, 10}, device, {automatic});
     add("gaussian", {100'000, 10'000, 768, 10}, device, {automatic});
+    for (const std::int64_t d : {4, 6, 8}) {
+      add("uniform", {1'000'000, 1'000'000, d, 16, Metric::l2, Spread::uniform}, device,
+          {automatic});
+    }
+    add("uniform", {1'000'000, 20'000, 16, 16, Metric::l2, Spread::uniform}, device, {automatic});
+    add("clusters", {1'000'000, 20'000, 16, 16, Metric::l2, Spread::clusters}, device, {automatic});
+    add("large k", {1'000'000, 4, 3, 100'000, Metric::l2, Spread::uniform}, device,
+        {automatic, tree});
+    add("large k", {1'000'000, 7'812, 3, 2'048, Metric::l2, Spread::uniform}, device, {automatic});
+    for (const std::int64_t d : {4, 8, 10, 12}) {
+      for (const std::int64_t n : {256, 1'024}) {
+        const std::int64_t points = n << std::max<std::int64_t>(d, 6);
+        add("crossover", {points, std::min<std::int64_t>(points, 100'000), d, 16}, device,
+            {tree, gemm});
+      }
+    }
   }
   add("gaussian", {100'000, 2'000, 64, 16}, device, {automatic});
   add("gaussian", {100'000, 100'000, 6, 16}, device, {automatic});
   if (!large) {
-    add("surface", {100'000, 100'000, 13, 16, Metric::l2, true}, device, {automatic, tree, gemm});
+    add("surface", {100'000, 100'000, 13, 16, Metric::l2, Spread::surface}, device,
+        {automatic, tree, gemm});
   }
   add("large k", {5'000, large ? 5'000 : 500, 3, 5'000}, device, {automatic, brute});
   add("large k", {1'000'000, 4, 3, 1'000'000}, device, {automatic, brute});

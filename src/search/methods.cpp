@@ -33,6 +33,11 @@ constexpr std::int64_t kCpuPointsForGemm = 2048;
 constexpr std::int64_t kGpuQueriesForTree = 32768;
 constexpr std::int64_t kGpuPairsForTree = 16'000'000;
 constexpr std::int64_t kGpuPointsForGemm = 2048;
+// A GPU's k-d tree takes several sorts to build, and its walk grows with each axis as fast as twice
+// the points would make gemm grow.
+constexpr std::int64_t gpu_points_for_kd_tree(std::int64_t dimension) {
+  return std::max<std::int64_t>(32768, std::int64_t{512} << dimension);
+}
 // The grid has no radix sort to launch, but lists rows more slowly. These are all members' points.
 constexpr std::int64_t kMostGpuPointsForGrid = 500'000;
 
@@ -59,7 +64,7 @@ bool grid_is_fastest(const Cloud& cloud, const IndexOptions& options, const Work
 bool suits_kd_tree_anyway(const Cloud& cloud, const IndexOptions& options) {
   const std::int64_t dimension = cloud.points.shape()[1];
   return options.method == SearchMethod::automatic && dimension > kMostAxesForKdTree &&
-         tree_for(*options.device, dimension) != nullptr &&
+         options.device->is_cpu() && tree_for(*options.device, dimension) != nullptr &&
          cloud.largest_member >= kCpuPointsForGemm &&
          intrinsic_dimension(cloud) <= kMostFilledForKdTree;
 }
@@ -77,7 +82,11 @@ SearchMethod choose_method(const Cloud& cloud, const IndexOptions& options,
   if (options.method == grid && grid_applies(cloud, options, workload)) return grid;
 
   const std::int64_t points = cloud.largest_member;
-  if (has_tree && (dimension <= kMostAxesForKdTree || suits_kd_tree)) {
+  if (!device.is_cpu() && sorts_every_pair(workload.queries, points, workload.k)) return brute;
+  const bool prunes = dimension <= kAxes || suits_kd_tree ||
+                      (dimension <= kMostAxesForKdTree &&
+                       (device.is_cpu() || points >= gpu_points_for_kd_tree(dimension)));
+  if (has_tree && prunes) {
     const bool small = device.is_cpu()
                            ? points < kCpuPointsForTree
                            : workload.queries < kGpuQueriesForTree &&

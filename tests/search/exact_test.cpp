@@ -106,7 +106,6 @@ TEST_P(Exact, EveryMethodFallsBackInFiveDimensions) {
 }
 
 TEST_P(Exact, InATreeOfFourLevelsAboveThreeDimensions) {
-  if (!device().is_cpu()) GTEST_SKIP() << "only the CPU has that tree";
   for (const bool lattice : {false, true}) {
     Dice dice(7);
     Batch points = dice.batch(40'000, 4, DType::float32, 1, lattice);
@@ -119,6 +118,21 @@ TEST_P(Exact, InATreeOfFourLevelsAboveThreeDimensions) {
                   .radii = {0.1},
                   .methods = {SearchMethod::tree}});
   }
+}
+
+TEST_P(Exact, WithEnoughQueriesToOrderThemAboveThreeDimensions) {
+  Dice dice(8);
+  const std::int64_t rows = device().kind == DeviceKind::cuda ? 33'000 : 600;
+  Batch points = dice.batch(400, 5, DType::float64, 1, false);
+  Batch queries = dice.batch(rows, 5, DType::float64, 1, false);
+  points.splits = {0, 0, 3, 70, 70, 400};
+  queries.splits = {0, 5, 100, 200, 300, rows};
+  expect_exact({.points = points,
+                .queries = queries,
+                .ks = {2},
+                .radii = {0.2},
+                .methods = {SearchMethod::tree}});
+  expect_ran({.gpu = {"ordered queries"}});
 }
 
 TEST_P(Exact, AtEachSizeOfKWhereTheListChanges) {

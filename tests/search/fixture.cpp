@@ -75,7 +75,7 @@ const char* route_for(SearchMethod method, const Scenario& scenario, Device devi
   switch (method) {
     case SearchMethod::tree:
       if (dimension <= 3) return "bvh";
-      return device.is_cpu() && dimension <= 40 ? "k-d tree" : nullptr;
+      return dimension <= 40 ? "k-d tree" : nullptr;
     case SearchMethod::grid:
       return dimension <= 3 && !scenario.radii.empty() ? "grid" : nullptr;
     case SearchMethod::gemm:

@@ -106,7 +106,31 @@ TEST_P(HardSearch, KHasNoLimit) {
                 .queries = uniform_points(sized(9, 2), 9, DType::float64, 9),
                 .ks = {2049, 5001},
                 .options = {.scratch_bytes = 200'000},
-                .methods = {SearchMethod::brute, SearchMethod::gemm}});
+                .methods = {SearchMethod::tree, SearchMethod::brute, SearchMethod::gemm}});
+  expect_ran({.gpu = {"sort long lists", "sort every pair"}});
+}
+
+// Piles overflow many times, among equal distances, and some members have fewer than k points.
+TEST_P(HardSearch, ALargeKAmongManyMorePoints) {
+  for (const DType dtype : {kFloat, DType::float64}) {
+    Batch points = uniform_points(sized(30'000, 6000), 3, dtype, 22);
+    for (double& value : points.values) value = std::round(9 * value);
+    points.values[40] = kNaN;
+    Batch queries = first_rows(points, 15);
+    points.splits = {0, 0, 500, points.rows()};
+    queries.splits = {0, 1, 3, 15};
+    expect_exact({.points = points, .queries = queries, .ks = {300, 700, 1100}, .radii = {3}});
+  }
+  expect_ran({.gpu = {"sort long lists", "sort every pair"}});
+}
+
+TEST_P(HardSearch, ALargeKLeavesOutEachPointItself) {
+  Batch points = uniform_points(sized(1100, 500), 2, kFloat, 23);
+  points.splits = {0, 40, points.rows()};
+  expect_exact({.points = points,
+                .ks = {1050},
+                .options = {.exclude_self = true, .scratch_bytes = 4'000'000},
+                .methods = {SearchMethod::tree, SearchMethod::brute}});
 }
 
 TEST_P(HardSearch, HybridGivesTheNearestOfManyInRange) {
@@ -195,6 +219,25 @@ TEST_P(HardFilter, TightClustersFarApart) {
         points.values[i] += gap * static_cast<double>((i / 10 % 3 * (i % 10 + 1)) % 7);
       }
       expect_filter_loses_nothing(points, first_rows(points, sized(60, 6)), metric);
+    }
+  }
+}
+
+// With this many points, a GPU notices the crowding and filters by differences.
+TEST_P(HardFilter, TightClustersOfManyPoints) {
+  for (const DType dtype : {kFloat, DType::float64}) {
+    for (const double scale : {1.0, 1e-20, 1e16}) {
+      SCOPED_TRACE(scale);
+      Batch points = uniform_points(8400, 11, dtype, 24);
+      for (std::size_t i = 0; i < points.values.size(); ++i) {
+        points.values[i] += 1e4 * static_cast<double>((i / 11 % 3 * (i % 11 + 1)) % 7);
+        points.values[i] *= scale;
+      }
+      points.values.back() = kNaN;
+      Batch queries = first_rows(points, sized(150, 8));
+      points.splits = {0, 50, points.rows()};
+      queries.splits = {0, 3, queries.rows()};
+      expect_filter_loses_nothing(points, queries);
     }
   }
 }

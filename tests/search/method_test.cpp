@@ -43,8 +43,10 @@ TEST_P(Auto, TakesTheGridOnlyOnAGpuAtItsOwnRadius) {
   EXPECT_EQ(chosen(5000, 3, {.radius = 0.1}), device().is_cpu() ? "bvh" : "grid");
 }
 
-TEST_P(Auto, TakesTheKdTreeOnTheCpuInAFewMoreDimensions) {
-  EXPECT_EQ(chosen(2048, 4), device().is_cpu() ? "k-d tree" : "gemm");
+TEST_P(Auto, TakesTheKdTreeInAFewMoreDimensions) {
+  EXPECT_EQ(chosen(32'767, 4), device().is_cpu() ? "k-d tree" : "gemm");
+  EXPECT_EQ(chosen(32'768, 4), "k-d tree");
+  EXPECT_EQ(chosen(32'768, 7), device().is_cpu() ? "k-d tree" : "gemm");
   EXPECT_EQ(chosen(2048, 12), device().is_cpu() ? "k-d tree" : "gemm");
 }
 

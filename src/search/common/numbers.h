@@ -2,6 +2,7 @@
 
 // Facts about the two types of coordinates, and one neighbour and its writing. For kernel files.
 
+#include <bit>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
@@ -46,9 +47,26 @@ VOXNEAR_DEVICE T largest_s_within(T radius, Metric metric) {
 
 namespace search {
 
+/// The least of all lanes' numbers, none of which is NaN. GPUs have one instruction for integers,
+/// and a float sorts as its bits do once those of a negative one are flipped.
+template <class T>
+VOXNEAR_DEVICE T least_of(const Group& group, T value) {
+  if constexpr (sizeof(T) == 4 && Group::kLanes > 1) {
+    const auto flip = [](std::int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); };
+    return bit_cast<T>(flip(group.min(flip(bit_cast<std::int32_t>(value)))));
+  } else {
+    return group.min(value);
+  }
+}
+
 /// Points or boxes that are measured at once: those of a leaf, a node or a strip. It is a warp.
 inline constexpr int kWidthBits = 5;
 inline constexpr int kWidth = 1 << kWidthBits;
+
+/// The bits of a key that takes this many values, which is at least one.
+constexpr int bits_for(std::int64_t values) {
+  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(values - 1)));
+}
 
 /// No point. It sorts after every real row, and is -1 as an int32.
 inline constexpr std::uint32_t kNoRow = 0xFFFFFFFF;

@@ -9,11 +9,10 @@
 #include <cstdint>
 
 #include "core/op.h"
+#include "search/common/levels.h"
 #include "search/common/search_view.h"
 
 namespace voxnear::detail::search::tree {
-
-inline constexpr int kMostLevels = 6;  ///< of nodes, for 2^31 points
 
 /// Node i of a level describes items 32 i to 32 i + 31 of the level below, or leaves at level 0.
 /// A child with no finite point has an inverted, infinite box.
@@ -35,12 +34,6 @@ struct Node {
 
 /// The slot that its parent has for a node or leaf.
 VOXNEAR_HOST_DEVICE constexpr int slot_of(int child) { return child & (kWidth - 1); }
-
-/// Where each level's nodes start in one array. The last level is the root alone.
-struct Levels {
-  int count = 0;
-  std::int32_t start[kMostLevels + 1] = {};
-};
 
 /// The arrays of a built tree. `T` is the type of the points.
 struct Bvh {

@@ -7,36 +7,13 @@
 
 #include "core/checks.h"
 #include "search/brute/gpu/strip_queue.h"
-#include "search/common/distance.h"
-#include "search/common/gpu/collectors.h"
+#include "search/common/gpu/query_groups.h"
+#include "search/common/gpu/strip_distance.h"
 
 namespace voxnear::detail::search {
 namespace {
 
 static_assert(kWidth == Group::kLanes);
-
-/// s from a finite query to the point whose first coordinate is at `column` in a strip.
-template <Metric kMetric, class T>
-VOXNEAR_DEVICE T strip_separation(const T* query, const T* column, std::int64_t dimension) {
-  if (dimension <= kPartialSums) {
-    T s = 0;
-    VOXNEAR_UNROLL
-    for (int axis = 0; axis < kPartialSums; ++axis) {
-      if (axis < dimension) s = accumulate<kMetric>(s, query[axis] - column[axis * kWidth]);
-    }
-    return s;
-  }
-  T partial[kPartialSums] = {};
-  for (std::int64_t left = dimension; left > 0; left -= kPartialSums) {
-    VOXNEAR_UNROLL
-    for (int j = 0; j < kPartialSums; ++j) {
-      if (j < left) partial[j] = accumulate<kMetric>(partial[j], query[j] - column[j * kWidth]);
-    }
-    query += kPartialSums;
-    column += kPartialSums * kWidth;
-  }
-  return combine_partial_sums<kMetric>(partial);
-}
 
 /// One query, and the rows that it may find.
 template <class T>
@@ -48,19 +25,16 @@ struct Probe {
 };
 
 template <class T>
-struct Scan {
+struct Scan : SearchView<T> {
   /// Offers every point that query `first + i` may find and that its bounds do not rule out.
   template <class Collector>
   VOXNEAR_DEVICE void visit(const Group& group, std::int64_t i, Collector& collector) const {
+    const SearchView<T>& search = *this;
     const std::int64_t q = first + i;
     const std::int64_t member = search.query_splits.member_of(q);
     const Probe<T> probe{search.coordinates(q), search.splits.begin(member),
                          search.splits.end(member), search.excluded(q)};
-    bool finite = true;
-    for (std::int64_t axis = group.lane(); axis < search.dimension; axis += Group::kLanes) {
-      finite &= Real<T>::is_finite(probe.point[axis]);
-    }
-    if (!group.all(finite)) return;
+    if (!is_finite_for_all(group, probe.point, search.dimension)) return;
     const auto first_strip = static_cast<std::int32_t>(probe.begin / kWidth);
     const auto count = static_cast<std::int32_t>(strips_for(probe.end) - first_strip);
     if (bounds.values == nullptr) {
@@ -69,8 +43,12 @@ struct Scan {
       return;
     }
 
-    const Cutoff cutoff(bounds.rounding, search.metric, search.dimension, bounds.scale(member),
-                        bounds.query_sizes[i]);
+    const Cutoff rounded(bounds.rounding, search.metric, search.dimension, bounds.scale(member),
+                         bounds.query_sizes[i]);
+    const bool exact = bounds.crowding.is_high();
+    const auto cutoff = [&](T limit) {
+      return exact ? difference_cutoff(limit, search.dimension) : rounded(limit);
+    };
     StripQueue queue(bounds.values + i * bounds.width, count, ranked_rounds);
     for (float highest = cutoff(collector.limit()); queue.has_more(highest);) {
       const bool ranked = queue.is_ranked();
@@ -91,23 +69,13 @@ struct Scan {
   VOXNEAR_DEVICE void offer(const Group& group, const Probe<T>& probe, std::int64_t strip,
                             Collector& collector) const {
     const std::int64_t row = strip * kWidth + group.lane();
-    const T* column = strips + strip * kWidth * search.dimension + group.lane();
+    const T* column = strips + strip * kWidth * this->dimension + group.lane();
     const bool valid = row >= probe.begin && row < probe.end && row != probe.excluded;
-    const T s = separation(probe.point, column);
+    const T s = strip_separation(this->metric, probe.point, column, this->dimension);
     collector.offer(group, s, static_cast<std::uint32_t>(row),
                     valid && Real<T>::is_finite(*column));
   }
 
-  /// The metric is a branch, not a kernel of its own: all lanes take it alike.
-  [[nodiscard]] VOXNEAR_DEVICE T separation(const T* query, const T* column) const {
-    if (search.metric == Metric::l2)
-      return strip_separation<Metric::l2>(query, column, search.dimension);
-    if (search.metric == Metric::l1)
-      return strip_separation<Metric::l1>(query, column, search.dimension);
-    return strip_separation<Metric::linf>(query, column, search.dimension);
-  }
-
-  SearchView<T> search;
   const T* strips;
   std::int64_t first;
   std::int64_t size;
@@ -123,38 +91,30 @@ void nearest_few(Context& context, const Scan<T>& scan, const Pass& pass) {
   Executor(context).for_each_group("scan nearest", scan.size,
                                    [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
                                      const std::int64_t q = scan.first + i;
-                                     LaneList<T> list(k, scan.search.limit(q));
+                                     LaneList<T> list(k, scan.limit(q));
                                      scan.visit(group, i, list);
                                      list.write(group, output, q, counts);
                                    });
 }
 
+/// One query of a scan, as `nearest_many` takes it.
 template <class T>
-void nearest_many(Context& context, const Scan<T>& scan, const Pass& pass,
-                  std::int64_t scratch_bytes) {
-  const std::int64_t k = pass.k;
-  const NeighborOutput output = pass.output;
-  std::int64_t* counts = pass.counts;
-  const std::int64_t points = scan.search.splits.rows;
-  const std::int64_t kept = std::min(k, points);
-  const std::int64_t capacity = Pile<T>::capacity_for(kept, points);
-  const std::int64_t queries = scan.size;
-  const std::int64_t tile = std::clamp<std::int64_t>(
-      scratch_bytes / (capacity * (sizeof(T) + sizeof(std::int32_t))), 1, queries);
-  const auto s = context.allocate<T>({tile, capacity});
-  const auto rows = context.allocate<std::uint32_t>({tile, capacity});
-  const CandidateRun<T> all{s.data(), rows.data()};
-  for (std::int64_t first = 0; first < queries; first += tile) {
-    Executor(context).for_each_group("scan nearest, large k", std::min(tile, queries - first),
-                                     [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
-                                       const std::int64_t q = scan.first + first + i;
-                                       Pile<T> pile({all.s + i * capacity, all.rows + i * capacity},
-                                                    capacity, kept, scan.search.limit(q));
-                                       scan.visit(group, first + i, pile);
-                                       pile.write(group, output, q, k, counts);
-                                     });
+struct ScanWalk {
+  using Number = T;
+  using Source = Scan<T>;
+
+  VOXNEAR_DEVICE ScanWalk(const Scan<T>& of, std::int64_t position) : scan(of), q(position) {}
+
+  [[nodiscard]] VOXNEAR_DEVICE std::int64_t row() const { return q; }
+  [[nodiscard]] VOXNEAR_DEVICE T limit() const { return scan.limit(q); }
+
+  VOXNEAR_DEVICE void collect_nearest(const Group& group, Pile<T>& pile) const {
+    scan.visit(group, q - scan.first, pile);
   }
-}
+
+  const Scan<T>& scan;
+  std::int64_t q;
+};
 
 template <class T>
 void count_or_list(Context& context, const Scan<T>& scan, const Pass& pass) {
@@ -164,7 +124,7 @@ void count_or_list(Context& context, const Scan<T>& scan, const Pass& pass) {
       "scan within", scan.size, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
         const std::int64_t q = scan.first + i;
         const std::int64_t first = pass.goal == Goal::list ? pass.row_splits[q] : 0;
-        Tally<T> tally({all.s + first, all.rows + first}, scan.search.limit(q));
+        Tally<T> tally({all.s + first, all.rows + first}, scan.limit(q));
         scan.visit(group, i, tally);
         if (pass.goal == Goal::list) {
           write_row(group, tally.run(), pass, first);
@@ -188,7 +148,8 @@ void scan_strips(Context& context, const AnyView& strips, const Search& search, 
         SearchView<T>(search), strips.data_as<T>(), run.first, run.size, run.bounds, rounds};
     if (pass.goal != Goal::nearest) return count_or_list(context, scan, pass);
     if (pass.k <= Group::kLanes) return nearest_few(context, scan, pass);
-    return nearest_many(context, scan, pass, run.scratch_bytes);
+    nearest_many<ScanWalk<T>>(context, scan, pass, run.first, run.first + run.size,
+                              run.scratch_bytes);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "search/common/strips.h"
+#include "search/gemm/gpu/crowding.h"
 #include "search/gemm/sketch.h"
 
 namespace voxnear::detail::search {
@@ -18,6 +19,7 @@ struct StripBounds {
   const float* query_sizes = nullptr;
   const std::int32_t* spreads = nullptr;
   Rounding rounding = {};
+  Crowding crowding = {};  ///< if it is high, the values are those of the filter by differences
 };
 
 /// Consecutive queries of a pass.

@@ -3,13 +3,12 @@
 // What a warp does with one query's candidates. Each collector has:
 //
 //   limit()                       no candidate with a larger s matters; the same on all lanes
+//   worst()                       only candidates before this one matter; its s is the limit
 //   offer(group, s, row, valid)   one candidate from each lane; s is NaN or anything if not valid
 //   settle(group)                 brings limit() up to date, if it lags
 //
 // Candidates may come in any order.
 
-#include <algorithm>
-#include <bit>
 #include <cstdint>
 
 #include "backend/executor.h"
@@ -103,64 +102,6 @@ struct CandidateRun {
   }
 };
 
-/// The k best candidates for any k. They pile up in memory, and are sorted and cut to k whenever
-/// it is full, so a sort is paid for by at least `capacity - k` new candidates.
-template <class T>
-class Pile {
- public:
-  /// A sort costs the same up to the next power of two. A pile that holds all points sorts once.
-  static std::int64_t capacity_for(std::int64_t k, std::int64_t points) {
-    const auto roomy = std::bit_ceil(static_cast<std::uint64_t>(k + k / 2 + Group::kLanes));
-    return std::min<std::int64_t>(roomy, points + Group::kLanes);
-  }
-
-  /// The run has room for `capacity` candidates, at least a group's lanes more than k.
-  VOXNEAR_DEVICE Pile(CandidateRun<T> run, std::int64_t capacity, std::int64_t k, T limit)
-      : run_(run), capacity_(capacity), k_(k), worst_{kNoRow, limit} {}
-
-  [[nodiscard]] VOXNEAR_DEVICE T limit() const { return worst_.s; }
-
-  [[nodiscard]] VOXNEAR_DEVICE Candidate<T> worst() const { return worst_; }
-
-  /// In order after `settle`.
-  [[nodiscard]] VOXNEAR_DEVICE const CandidateRun<T>& run() const { return run_; }
-
-  VOXNEAR_DEVICE void offer(const Group& group, T s, std::uint32_t row, bool valid) {
-    if (run_.size + Group::kLanes > capacity_) settle(group);
-    const Candidate<T> offered{row, s};
-    run_.append(group, offered, valid && offered < worst_);
-  }
-
-  VOXNEAR_DEVICE void settle(const Group& group) {
-    if (run_.size == settled_) return;
-    run_.sort(group);
-    if (run_.size >= k_) {
-      run_.size = k_;
-      worst_ = run_.at(k_ - 1);
-    }
-    settled_ = run_.size;
-  }
-
-  /// Writes row q of an output with `width` columns, and of `counts` unless that is null.
-  VOXNEAR_DEVICE void write(const Group& group, const NeighborOutput& output, std::int64_t q,
-                            std::int64_t width, std::int64_t* counts) {
-    settle(group);
-    if (counts != nullptr && group.lane() == 0) counts[q] = run_.size;
-    for (std::int64_t rank = group.lane(); rank < width; rank += Group::kLanes) {
-      const auto entry =
-          rank < run_.size ? run_.at(rank) : Candidate<T>{kNoRow, Real<T>::kInfinity};
-      put_neighbor(output, q * width + rank, entry.row, entry.s);
-    }
-  }
-
- private:
-  CandidateRun<T> run_;
-  std::int64_t capacity_;
-  std::int64_t k_;
-  std::int64_t settled_ = 0;
-  Candidate<T> worst_;
-};
-
 /// All candidates within a fixed limit: counted, and listed too if the run has memory.
 template <class T>
 class Tally {
@@ -168,6 +109,7 @@ class Tally {
   VOXNEAR_DEVICE Tally(CandidateRun<T> run, T limit) : run_(run), limit_(limit) {}
 
   [[nodiscard]] VOXNEAR_DEVICE T limit() const { return limit_; }
+  [[nodiscard]] VOXNEAR_DEVICE Candidate<T> worst() const { return {kNoRow, limit_}; }
   [[nodiscard]] VOXNEAR_DEVICE const CandidateRun<T>& run() const { return run_; }
 
   VOXNEAR_DEVICE void offer(const Group& group, T s, std::uint32_t row, bool valid) {

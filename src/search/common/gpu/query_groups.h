@@ -1,11 +1,13 @@
 #pragma once
 
-// Searches that give each query a whole warp, for the tree and the grid. A `Walker` derives from
-// `QueryWalk`, and offers the query's candidates to a collector.
+// Searches that give each query a whole warp, for the trees and the grid. A `Walker` is made from
+// a search and a position, as `QueryWalk` is, and offers the query's candidates to a collector.
 
 #include <algorithm>
 
 #include "search/common/gpu/collectors.h"
+#include "search/common/gpu/lists.h"
+#include "search/common/gpu/pile.h"
 #include "search/common/route.h"
 #include "search/common/search_view.h"
 
@@ -55,31 +57,35 @@ void nearest_few(Context& context, const typename Walker::Source& search, int k,
       });
 }
 
+/// kNN with any k for the queries at the positions from `begin` up to `end`. A warp sorts a pile
+/// that fits in shared memory itself. Longer lists are all sorted together afterwards.
 template <class Walker, class T = typename Walker::Number>
-void nearest_many(Context& context, const typename Walker::Source& search, std::int64_t k,
-                  NeighborOutput output, std::int64_t* counts, std::int64_t scratch_bytes) {
-  const std::int64_t kept = std::min(k, search.splits.rows);
+void nearest_many(Context& context, const typename Walker::Source& search, const Pass& pass,
+                  std::int64_t begin, std::int64_t end, std::int64_t scratch_bytes) {
+  const std::int64_t kept = std::min(pass.k, search.splits.rows);
   const std::int64_t capacity = Pile<T>::capacity_for(kept, search.splits.rows);
   const bool in_shared = capacity <= kSharedPile;
-  const std::int64_t queries = search.query_splits.rows;
-  const std::int64_t bytes =
-      capacity * static_cast<std::int64_t>(sizeof(T) + sizeof(std::uint32_t));
   const std::int64_t tile =
-      in_shared ? queries : std::clamp<std::int64_t>(scratch_bytes / bytes, 1, queries);
+      in_shared ? end - begin : Lists<T>::most_within(scratch_bytes, end - begin, capacity, kept);
   const auto s = context.allocate<T>(in_shared ? 0 : tile * capacity);
   const auto rows = context.allocate<std::uint32_t>(s.size());
-  const CandidateRun<T> all{s.data(), rows.data()};
-  for (std::int64_t first = 0; first < queries; first += tile) {
+  for (std::int64_t first = begin; first < end; first += tile) {
+    const Lists<T> lists{s.data(), rows.data(), std::min(tile, end - first),
+                         capacity, kept,        bits_for(search.splits.rows)};
     Executor(context).for_each_group<Room<T, kSharedPile>, kResidentBlocks<T> - 2>(
-        "nearest by warps, large k", std::min(tile, queries - first),
+        "nearest by warps, large k", lists.count,
         [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i, Room<T, kSharedPile>& room) {
           const Walker walk(search, first + i);
-          const CandidateRun<T> run{in_shared ? room.s : all.s + i * capacity,
-                                    in_shared ? room.rows : all.rows + i * capacity};
-          Pile<T> pile(run, capacity, kept, walk.limit());
+          Pile<T> pile(in_shared ? CandidateRun<T>{room.s, room.rows} : lists.run(i), capacity,
+                       kept, walk.limit());
           walk.collect_nearest(group, pile);
-          pile.write(group, output, walk.row(), k, counts);
+          pile.settle(group);
+          if (in_shared) return pile.write(group, pass, walk.row());
+          for (std::int64_t at = pile.size() + group.lane(); at < kept; at += Group::kLanes) {
+            lists.run(i).put(at, Lists<T>::padding());
+          }
         });
+    if (!in_shared) write_nearest(context, lists, pass, search.order, first);
   }
 }
 
@@ -91,7 +97,7 @@ void nearest_by_groups(Context& context, const typename Walker::Source& search, 
     nearest_few<Walker>(context, search, static_cast<int>(pass.k), pass.output, pass.counts);
   } else {
     note_route("nearest by warps, in memory");
-    nearest_many<Walker>(context, search, pass.k, pass.output, pass.counts, scratch_bytes);
+    nearest_many<Walker>(context, search, pass, 0, search.query_splits.rows, scratch_bytes);
   }
 }
 

@@ -132,7 +132,7 @@ struct BoundKernel {
   __device__ void operator()(const Block& block, Shared& shared) const {
     const Group group = block.group();
     const std::int64_t warp = block.index() % query_blocks * kWarps + block.group_index();
-    if (warp * kWarpQueries >= task.size) return;
+    if (warp * kWarpQueries >= task.size || task.crowding.is_high()) return;
     auto& rows = shared.rows[block.group_index()];
     rows[group.lane()] = task.row(warp * kWarpQueries + group.lane());
     group.sync();

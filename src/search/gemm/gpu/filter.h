@@ -40,6 +40,7 @@ struct FilterTask {
   std::int64_t size;
   float* bounds;
   std::int64_t width;
+  Crowding crowding;  ///< which says whether this filter is the one to run
 };
 
 /// A way to sketch rows and to multiply the sketches.
@@ -52,6 +53,10 @@ struct Filter {
 
 /// Float32 in registers, for every metric and GPU.
 Filter tile_filter();
+
+/// The filter by differences, for L2 among crowded points. The task's points and queries are not
+/// sketches, but strips of the cloud's own type.
+void bound_by_differences(Context& context, const FilterTask& task, DType dtype);
 
 /// Float16 on matrix units, for L2, in the back ends that have them.
 extern Op<Filter(Context&)> tensor_filter_op;

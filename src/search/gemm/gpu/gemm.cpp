@@ -30,13 +30,17 @@ class Filtered final : public Searcher {
         sketches_(filter.sketch(
             context,
             {cloud.points, cloud.splits.view(), 0, cloud.points.rows(), frames_, cloud.metric},
-            /*queries=*/false)) {
-    context.writes(strips_, frames_.centres, frames_.spreads, sketches_.values, sketches_.sizes);
+            /*queries=*/false)),
+        close_pairs_(count_close_pairs(context, cloud, frames_, filter.rounding)) {
+    context.writes(strips_, frames_.centres, frames_.spreads, sketches_.values, sketches_.sizes,
+                   close_pairs_);
   }
 
  private:
   void run(Context& context, const Search& search, const Pass& pass) const override {
-    context.reads(strips_, frames_.centres, frames_.spreads, sketches_.values, sketches_.sizes);
+    context.reads(strips_, frames_.centres, frames_.spreads, sketches_.values, sketches_.sizes,
+                  close_pairs_);
+    const Crowding crowding{close_pairs_.data()};
     const std::int64_t rows = search.queries.rows();
     // Piles of candidates get half of the scratch.
     const std::int64_t scratch = search.scratch_bytes / (pass.k > Group::kLanes ? 2 : 1);
@@ -47,20 +51,37 @@ class Filtered final : public Searcher {
       const Sketches asked = filter_.sketch(
           context, {search.queries, search.query_splits, first, size, frames_, cloud_.metric},
           /*queries=*/true);
-      filter_.bound(
-          context,
-          {sketches_.values.data(), sketches_.sizes.data(), asked.values.data(), dimension(),
-           cloud_.splits.view(), search.query_splits, first, size, bounds.data(), width_},
-          cloud_.metric);
-      const StripBounds found{bounds.data(), width_, asked.sizes.data(), frames_.spreads.data(),
-                              filter_.rounding};
+      FilterTask task{sketches_.values.data(),
+                      sketches_.sizes.data(),
+                      asked.values.data(),
+                      dimension(),
+                      cloud_.splits.view(),
+                      search.query_splits,
+                      first,
+                      size,
+                      bounds.data(),
+                      width_,
+                      crowding};
+      filter_.bound(context, task, cloud_.metric);
+      // Only the device knows the crowding, so both filters are launched, and one returns at once.
+      if (!close_pairs_.empty()) {
+        const AnyArray queries =
+            pack_strips(context, AnyArray(search.queries, nullptr).slice(first, first + size));
+        task.points = strips_.data();
+        task.queries = queries.data();
+        bound_by_differences(context, task, queries.dtype());
+      }
+      const StripBounds found{bounds.data(),          width_,           asked.sizes.data(),
+                              frames_.spreads.data(), filter_.rounding, crowding};
       scan_strips(context, strips_, search, pass, {first, size, scratch, found});
     }
   }
 
   /// Equal runs whose bounds and sketches fit the scratch.
   [[nodiscard]] std::int64_t run_length(std::int64_t rows, std::int64_t scratch) const {
-    const std::int64_t row_bytes = (width_ + dimension() + 1) * sizeof(float);
+    const std::int64_t row_bytes =
+        (width_ + dimension() + 1) * sizeof(float) +
+        (close_pairs_.empty() ? 0 : dimension() * size_of(strips_.dtype()));
     const std::int64_t useful = std::max(kQueriesToFill, kSmallBytes / row_bytes);
     const std::int64_t most = std::clamp<std::int64_t>(scratch / row_bytes, 1, useful);
     const std::int64_t runs = (rows + most - 1) / most;
@@ -75,6 +96,7 @@ class Filtered final : public Searcher {
   AnyArray strips_;
   Frames frames_;
   Sketches sketches_;
+  Array<std::int32_t> close_pairs_;
 };
 
 SearcherPointer build_gemm(Context& context, const Cloud& cloud) {

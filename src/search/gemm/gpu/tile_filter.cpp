@@ -1,78 +1,108 @@
-// The filter for any GPU and metric. Each lane takes two queries and a whole strip of points, which
-// all lanes read at the same address, so a strip's least value needs no exchange between lanes.
+// The filters for any GPU and metric. Each lane takes a few queries and a whole strip of points,
+// which all lanes read at the same address, so a strip's least value needs no exchange between
+// lanes.
 
+#include "core/checks.h"
 #include "search/common/distance.h"
 #include "search/gemm/gpu/filter.h"
 
 namespace voxnear::detail::search {
 namespace {
 
-// 64 sums in registers: ten loads feed 64 steps.
-constexpr int kQueriesPerLane = 2;
-constexpr int kQueriesPerGroup = kQueriesPerLane * Group::kLanes;
+// Sums fill 64 registers. In float32, eight loads then feed 64 steps.
+template <class T>
+constexpr int kQueriesPerLane = 16 / sizeof(T);
+constexpr int kPointsAtOnce = kWidth / 2;
 
 // Consecutive strips for one group, so that its stores fill whole sectors.
-constexpr int kStripsPerSlice = 8;
+constexpr int kStripsPerSlice = 16;
 
-struct alignas(16) StripAxis {
-  float z[kWidth];
+template <class T>
+struct alignas(16) HalfAxis {
+  T x[kPointsAtOnce];
 };
 
-template <Metric kMetric>
-VOXNEAR_DEVICE void bound_strip(const FilterTask& task, const float* queries, std::int32_t strip,
-                                const FilterTask::Row (&rows)[kQueriesPerLane]) {
-  const auto* axes = static_cast<const StripAxis*>(task.points) + strip * task.dimension;
-  float sums[kQueriesPerLane][kWidth];
-  VOXNEAR_UNROLL
-  for (int p = 0; p < kWidth; ++p) {
-    const float start =
-        kMetric == Metric::l2 ? task.point_sizes[std::int64_t{strip} * kWidth + p] : 0;
+enum class Operands : std::uint8_t { sketches, coordinates };
+
+template <class T, Metric kMetric, Operands kOperands>
+struct TileKernel {
+  static constexpr int kQueries = kQueriesPerLane<T>;
+  static constexpr bool kProduct = kMetric == Metric::l2 && kOperands == Operands::sketches;
+
+  VOXNEAR_DEVICE void operator()(const Group& group, std::int64_t i) const {
+    if (task.crowding.is_high() != (kOperands == Operands::coordinates)) return;
+    FilterTask::Row rows[kQueries];
+    const T* queries[kQueries];
+    std::int32_t end = 0;
     VOXNEAR_UNROLL
-    for (auto& sum : sums) sum[p] = start;
-  }
-  for (std::int64_t axis = 0; axis < task.dimension; ++axis) {
-    const StripAxis points = axes[axis];
-    VOXNEAR_UNROLL
-    for (int j = 0; j < kQueriesPerLane; ++j) {
-      const float z = queries[(j * task.dimension + axis) * kWidth];
-      VOXNEAR_UNROLL
-      for (int p = 0; p < kWidth; ++p) {
-        sums[j][p] = kMetric == Metric::l2 ? fused_multiply_add(z, points.z[p], sums[j][p])
-                                           : accumulate<kMetric>(sums[j][p], z - points.z[p]);
+    for (int j = 0; j < kQueries; ++j) {
+      const std::int64_t strip = i % query_groups * kQueries + j;
+      rows[j] = task.row(strip * kWidth + group.lane());
+      queries[j] = static_cast<const T*>(task.queries) + group.lane() +
+                   minimum(strip, strips_for(task.size) - 1) * kWidth * task.dimension;
+      end = maximum(end, rows[j].end);
+    }
+    end = group.max(end);
+    // Queries of several members need more strips than one row has, so slices come round again.
+    for (std::int64_t slice = group.shuffle(rows[0].begin, 0) + i / query_groups * kStripsPerSlice;
+         slice < end; slice += slices * kStripsPerSlice) {
+      for (auto strip = static_cast<std::int32_t>(slice);
+           strip < end && strip < slice + kStripsPerSlice; ++strip) {
+        T least[kQueries];
+        VOXNEAR_UNROLL
+        for (T& value : least) value = Real<T>::kInfinity;
+        for (int first = 0; first < kWidth; first += kPointsAtOnce) {
+          lower(least, queries, strip, first);
+        }
+        VOXNEAR_UNROLL
+        for (int j = 0; j < kQueries; ++j) rows[j].put(strip, static_cast<float>(least[j]));
       }
     }
   }
-  VOXNEAR_UNROLL
-  for (int j = 0; j < kQueriesPerLane; ++j) {
-    float least = sums[j][0];
-    VOXNEAR_UNROLL
-    for (int p = 1; p < kWidth; ++p) least = minimum(least, sums[j][p]);
-    rows[j].put(strip, least);
-  }
-}
 
-template <Metric kMetric>
-void bound_with(Context& context, FilterTask task) {
-  const std::int64_t query_groups = (task.size + kQueriesPerGroup - 1) / kQueriesPerGroup;
-  const std::int64_t slices = (task.width + kStripsPerSlice - 1) / kStripsPerSlice;
-  Executor(context).for_each_group(
-      "tile filter", query_groups * slices, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
-        const std::int64_t first = i % query_groups * kQueriesPerGroup;
-        const FilterTask::Row rows[kQueriesPerLane] = {
-            task.row(first + group.lane()), task.row(first + Group::kLanes + group.lane())};
-        const float* queries =
-            static_cast<const float*>(task.queries) + first * task.dimension + group.lane();
-        // Queries of several members need more strips than one row has, so slices come round again.
-        const std::int32_t begin = group.shuffle(rows[0].begin, 0);
-        const std::int32_t end = group.max(maximum(rows[0].end, rows[1].end));
-        for (std::int64_t slice = begin + i / query_groups * kStripsPerSlice; slice < end;
-             slice += slices * kStripsPerSlice) {
-          for (auto strip = static_cast<std::int32_t>(slice);
-               strip < end && strip < slice + kStripsPerSlice; ++strip) {
-            bound_strip<kMetric>(task, queries, strip, rows);
-          }
+  /// Lowers each query's `least` by the points of a strip from `first` on.
+  VOXNEAR_DEVICE void lower(T (&least)[kQueries], const T* const (&queries)[kQueries],
+                            std::int64_t strip, int first) const {
+    const T* column = static_cast<const T*>(task.points) + strip * kWidth * task.dimension + first;
+    T sums[kQueries][kPointsAtOnce];
+    VOXNEAR_UNROLL
+    for (int p = 0; p < kPointsAtOnce; ++p) {
+      const T start = kProduct ? task.point_sizes[strip * kWidth + first + p] : 0;
+      VOXNEAR_UNROLL
+      for (auto& sum : sums) sum[p] = start;
+    }
+    for (int at = 0; at < static_cast<int>(task.dimension) * kWidth; at += kWidth) {
+      const HalfAxis<T> points = *reinterpret_cast<const HalfAxis<T>*>(column + at);
+      VOXNEAR_UNROLL
+      for (int j = 0; j < kQueries; ++j) {
+        const T x = queries[j][at];
+        VOXNEAR_UNROLL
+        for (int p = 0; p < kPointsAtOnce; ++p) {
+          sums[j][p] = kProduct ? fused_multiply_add(x, points.x[p], sums[j][p])
+                                : accumulate<kMetric>(sums[j][p], x - points.x[p]);
         }
-      });
+      }
+    }
+    VOXNEAR_UNROLL
+    for (int j = 0; j < kQueries; ++j) {
+      VOXNEAR_UNROLL
+      for (const T sum : sums[j]) least[j] = minimum(least[j], sum);
+    }
+  }
+
+  FilterTask task;
+  std::int64_t query_groups;
+  std::int64_t slices;
+};
+
+template <Metric kMetric, class T = float, Operands kOperands = Operands::sketches>
+void bound_with(Context& context, const FilterTask& task) {
+  constexpr int kResidentBlocks = 4;
+  const TileKernel<T, kMetric, kOperands> kernel{
+      task, (strips_for(task.size) + kQueriesPerLane<T> - 1) / kQueriesPerLane<T>,
+      (task.width + kStripsPerSlice - 1) / kStripsPerSlice};
+  Executor(context).for_each_group<NoShared, kResidentBlocks>(
+      "tile filter", kernel.query_groups * kernel.slices, kernel);
 }
 
 void bound(Context& context, const FilterTask& task, Metric metric) {
@@ -82,12 +112,16 @@ void bound(Context& context, const FilterTask& task, Metric metric) {
 }
 
 Sketches sketch(Context& context, const SketchInput& input, bool queries) {
-  return sketch_in_strips(context, input, queries ? kQueriesPerGroup : kWidth,
-                          queries && input.metric == Metric::l2 ? -2 : 1);
+  return sketch_in_strips(context, input, kWidth, queries && input.metric == Metric::l2 ? -2 : 1);
 }
 
 }  // namespace
 
 Filter tile_filter() { return {kFloatRounding, sketch, bound}; }
+
+void bound_by_differences(Context& context, const FilterTask& task, DType dtype) {
+  visit_dtype<float, double>(
+      dtype, [&]<class T>(T) { bound_with<Metric::l2, T, Operands::coordinates>(context, task); });
+}
 
 }  // namespace voxnear::detail::search

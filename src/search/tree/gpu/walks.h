@@ -1,11 +1,11 @@
 #pragma once
 
-// Two ways for a warp to walk the BVH. In both, lane i judges child i of the current node,
-// and lane l remembers which children are left at level l, so neither needs a stack in memory.
+// Two ways for a warp to walk the BVH. In both, lane i judges child i of the current node.
 
 #include <cstdint>
 
 #include "backend/executor.h"
+#include "search/common/gpu/trail.h"
 #include "search/tree/layout.h"
 
 namespace voxnear::detail::search::tree {
@@ -20,40 +20,6 @@ VOXNEAR_DEVICE Point<T> center_of(const Box<T>& box) {
   }
   return center;
 }
-
-/// Where a walk is: a node, and those of its children and its ancestors' that are left.
-class Trail {
- public:
-  VOXNEAR_DEVICE Trail(const Levels& levels, Span span)
-      : level(levels.count - 1), left(span.slots(level, 0)), span_(span) {}
-
-  /// Enters a child of this node.
-  VOXNEAR_DEVICE void descend(const Group& group, int slot) {
-    if (group.lane() == level) saved_ = left;
-    --level;
-    item = item * kWidth + slot;
-    left = span_.slots(level, item);
-  }
-
-  /// Goes back to the nearest ancestor that has children left, if there is one.
-  VOXNEAR_DEVICE bool ascend(const Group& group) {
-    const std::uint32_t open = group.ballot(group.lane() > level && saved_ != 0);
-    if (open == 0) return false;
-    const int above = lowest_bit(open);
-    item >>= kWidthBits * (above - level);
-    level = above;
-    left = group.shuffle(saved_, above);
-    return true;
-  }
-
-  int level;
-  int item = 0;
-  std::uint32_t left;
-
- private:
-  Span span_;
-  std::uint32_t saved_ = 0;
-};
 
 /// Calls `scan(leaf)` for the leaves within `limit` of a region, passing over each child, with all
 /// below it, for which `wanted(node, level, child)` is false.

@@ -136,17 +136,6 @@ void fill_level(Executor& executor, const Node<T>* children, std::int64_t count,
                           });
 }
 
-Levels levels_over(std::int64_t points) {
-  Levels levels;
-  std::int64_t items = groups_of(points);
-  do {
-    items = groups_of(items);
-    levels.start[levels.count + 1] = levels.start[levels.count] + static_cast<std::int32_t>(items);
-    ++levels.count;
-  } while (items > 1);
-  return levels;
-}
-
 bool suits_packets(const Search& search) {
   const std::int64_t queries = search.queries.rows();
   return Executor::kIsGpu && queries >= kFewestToOrder &&
