@@ -8,15 +8,17 @@ commands: denoise and normals from LAS files to LAS files, with each process's p
 import argparse
 import json
 import math
-import subprocess
+import os
+import shutil
 import sys
 import tempfile
 import time
 import zlib
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
@@ -49,14 +51,26 @@ def survey(points: int) -> da.Array:
     return da.concatenate([da.from_delayed(part, (CHUNK, 3), float) for part in parts])
 
 
-def timed(call: Callable[[], Any], repeats: int) -> tuple[float, Any]:
-    """The median seconds, and the last result."""
+def timed(call: Callable[[], Any], repeats: int) -> tuple[float, float, Any]:
+    """The median seconds, those of this process on all cores, and the last result."""
     times, result = [], None
     for _ in range(repeats):
-        result, start = None, time.perf_counter()
+        result = None
+        start = np.array([time.perf_counter(), time.process_time()])
         result = call()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times)), result
+        times.append([time.perf_counter(), time.process_time()] - start)
+    return *np.median(times, axis=0).tolist(), result
+
+
+def print_row(*cells: object) -> None:
+    print(
+        "|", " | ".join(f"{c:.1f}" if type(c) is float else str(c) for c in cells), "|", flush=True
+    )
+
+
+def print_header(*titles: str) -> None:
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
 
 
 def digest(arrays: Any) -> list[int]:
@@ -74,30 +88,24 @@ def library(options: argparse.Namespace) -> None:
             lambda points: dask.compute(*vd.normals(points, K)),
         ),
     }
-    print("| Call | Rows | In memory, s | Dask, s | Speed |\n|---|---|---|---|---|")
+    print_header(
+        "Call", "Rows", "In memory, s", "core-s", "Dask, s", "core-s", "Speed", "by core-s"
+    )
     points = survey(options.points).compute()
-    for order in ("as scanned", "shuffled"):
+    for order in sorted(options.rows):
+        if order == "shuffled":
+            points = points[np.random.default_rng(0).permutation(len(points))]
         for name, both in calls.items():
             seconds, digests = [], []
             for call in both:
-                median, result = timed(partial(call, points), options.repeats)
-                seconds.append(median)
+                *medians, result = timed(partial(call, points), options.repeats)
+                seconds += medians
                 digests.append(digest(result))
                 del result
                 voxnear.release_memory("cpu")
             assert digests[0] == digests[1]
-            cells = (f"{each:.1f}" for each in seconds)
-            print(
-                "|",
-                name,
-                "|",
-                order,
-                "|",
-                " | ".join(cells),
-                f"| {seconds[0] / seconds[1]:.2f} x |",
-                flush=True,
-            )
-        points = points[np.random.default_rng(0).permutation(len(points))]
+            speeds = (f"{seconds[at] / seconds[at + 2]:.2f} x" for at in (0, 1))
+            print_row(name, order, *seconds, *speeds)
 
 
 def checksums(points: da.Array) -> Any:
@@ -109,9 +117,7 @@ def checksums(points: da.Array) -> Any:
 
 
 def workers(options: argparse.Namespace) -> None:
-    print(
-        "| Workers | Seconds | Gain | Tasks | Bytes moved for each point |\n|---|---|---|---|---|"
-    )
+    print_header("Workers", "Seconds", "Gain", "Tasks", "Bytes moved for each point")
     runs = []
     for count in options.workers:
         with (
@@ -141,11 +147,9 @@ def workers(options: argparse.Namespace) -> None:
             before = counters()
             runs.append(timed(partial(checksums, points), options.repeats))
             tasks, moved = (counters() - before) / options.repeats
-        assert np.array_equal(runs[0][1], runs[-1][1])
+        assert np.array_equal(runs[0][2], runs[-1][2])
         gain, each = runs[0][0] / runs[-1][0], moved / options.points
-        print(
-            f"| {count} | {runs[-1][0]:.1f} | {gain:.1f} x | {tasks:.0f} | {each:.0f} |", flush=True
-        )
+        print_row(count, runs[-1][0], f"{gain:.1f} x", round(tasks), round(each))
 
 
 def write_square(folder: Path, number: int, total: int) -> None:
@@ -153,36 +157,85 @@ def write_square(folder: Path, number: int, total: int) -> None:
     voxnear.write_cloud(folder / f"{number:04}.las", cloud)
 
 
-def watch(command: list[str]) -> tuple[float, list[int], Any]:
-    """A command's seconds, the peak resident bytes of it and then of its workers, and its JSON."""
-    start, peaks = time.perf_counter(), {}
-    with psutil.Popen(
-        [sys.executable, "-m", "voxnear", *command], stdout=subprocess.PIPE
-    ) as process:
+def dask_teardown(scheduler: Any) -> None:
+    """Saves the counters of a command's scheduler, which has this file as its preload."""
+    counters = Counter(tasks=scheduler.n_tasks)
+    for key, value in scheduler.cumulative_worker_metrics.items():
+        if key[0] == "get-data" and key[-2:] in (("memory-read", "bytes"), ("disk-read", "bytes")):
+            counters["moved"] += value
+        elif key[-2:] == ("disk-write", "bytes"):
+            counters["spilled"] += value
+    Path(os.environ["TILES_COUNTERS"]).write_text(json.dumps(counters))
+
+
+class Run(NamedTuple):
+    """What a command took. Times are pairs of seconds and the core-seconds of all its processes."""
+
+    report: dict[str, Any]
+    total: list[float]
+    stages: dict[str, tuple[float, float]]
+    peaks: list[int]  # resident bytes of the command, and then of its children
+    counters: Counter[str]
+
+
+def watch(command: list[str], folder: Path) -> Run:
+    output, counters = folder / "out", folder / "counters.json"
+    preload = {
+        "DASK_DISTRIBUTED__SCHEDULER__PRELOAD": repr([__file__]),
+        "TILES_COUNTERS": str(counters),
+    }
+    start, samples, peaks, spent = time.perf_counter(), [], {}, {}
+    line = [sys.executable, "-m", "voxnear", *command, "-o", str(output), "--json"]
+    with (
+        tempfile.TemporaryFile() as log,
+        psutil.Popen(line, stdout=log, env=os.environ | preload) as process,
+    ):
         while process.poll() is None:
             for each in (process, *process.children(recursive=True)):
                 try:
                     status = Path(f"/proc/{each.pid}/status").read_text()
                     peaks[each.pid] = 1024 * int(status.split("VmHWM:")[1].split()[0])
-                except (OSError, IndexError):
+                    spent[each.pid] = sum(each.cpu_times()[:2])
+                except (OSError, IndexError, psutil.Error):
                     continue  # it has just ended
-            time.sleep(0.25)
-        return time.perf_counter() - start, list(peaks.values()), json.load(process.stdout)
+            samples.append([time.perf_counter() - start, sum(spent.values()), output.exists()])
+            time.sleep(0.2)
+        log.seek(0)
+        report = json.load(log)
+    shutil.rmtree(output)
+    # The stages follow each other from the moment at which the output folder is made.
+    clock, cores, has_begun = np.transpose(samples)
+    ends = np.cumsum([clock[has_begun.argmax()], *report["seconds"].values()])
+    shares = zip(report["seconds"].values(), np.diff(np.interp(ends, clock, cores)), strict=True)
+    stages = dict(zip(report["seconds"], shares, strict=True))
+    counted = Counter(json.loads(counters.read_text()))
+    return Run(report, samples[-1][:2], stages, list(peaks.values()), counted)
 
 
 def commands(options: argparse.Namespace) -> None:
-    print("| Command | Points | Seconds | Peak of a worker, MB | Of the command, MB | Stages |")
-    print("|---|---|---|---|---|---|")
+    peaks = "Peak of each worker, MB", "Of the command, MB"
+    work = "Tasks", "Bytes moved for each point", "Spilled"
+    print_header("Command", "Points", "Seconds", "core-s", *peaks, *work, "Stages, s and core-s")
     with tempfile.TemporaryDirectory() as name:
         total = options.points // (2 * CHUNK)
+        points = total * 2 * CHUNK
         dask.compute(*(dask.delayed(write_square)(Path(name), at, total) for at in range(total)))
         for job in ("denoise", "normals"):
-            flags = ["--memory", options.memory, "--threads", "2", "--device", "cpu", "--json"]
-            seconds, peaks, report = watch([job, name, "-o", f"{name}/out", *flags])
-            assert report["points"] == total * 2 * CHUNK
-            stages = ", ".join(f"{stage} {took:.1f}" for stage, took in report["seconds"].items())
-            cells = f"{seconds:.1f} | {max(peaks[1:]) / 1e6:.0f} | {peaks[0] / 1e6:.0f} | {stages}"
-            print(f"| `{job}` | {report['points']:,} | {cells} |", flush=True)
+            run = watch([job, name, "--memory", options.memory, "--threads", "2"], Path(name))
+            assert run.report["points"] == points
+            of_workers = sorted(run.peaks[1:], reverse=True)[: run.report["workers"]]
+            print_row(
+                f"`{job}`",
+                f"{points:,}",
+                *run.total,
+                ", ".join(f"{peak / 1e6:.0f}" for peak in of_workers),
+                round(run.peaks[0] / 1e6),
+                run.counters["tasks"],
+                *(round(run.counters[kind] / points) for kind in ("moved", "spilled")),
+                ", ".join(
+                    f"{stage} {s:.1f} {cores:.1f}" for stage, (s, cores) in run.stages.items()
+                ),
+            )
 
 
 def main() -> None:
@@ -193,6 +246,8 @@ def main() -> None:
     parser.add_argument("part", choices=parts)
     parser.add_argument("--points", type=int, default=20_000_000, help="in whole millions")
     parser.add_argument("--repeats", type=int, default=3)
+    orders = ["scanned", "shuffled"]
+    parser.add_argument("--rows", choices=orders, nargs="+", default=orders, help="for library")
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 8])
     parser.add_argument("--memory", default="4GB")
     options = parser.parse_args()

@@ -1,8 +1,8 @@
 """Exact results on clouds that are larger than memory, or than one machine.
 
 The calls take Dask arrays and give Dask arrays, whose bytes are those of the calls in memory
-whatever the chunks and the order of rows. Each reads its points twice at once, to plan its tiles.
-The work itself waits for `compute`, on Dask's current scheduler.
+whatever the chunks and the order of rows. Before it returns, each call reads its points twice to
+plan its tiles. The work itself waits for `compute`, on Dask's current scheduler.
 """
 
 from voxnear._extras import need

@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxnear._arrays.arguments import integer
-from voxnear._arrays.call import Call
+from voxnear._arrays.call import HOST, Call
+from voxnear._arrays.device import CPU, to_device
+from voxnear._arrays.libraries import NUMPY, library_of
 from voxnear._arrays.points import take_points
+from voxnear.dask._graph import Graph
 
 # Dask's cost for the tasks of this many rows is small beside the work, which takes about 400 MB.
 DEFAULT_ROWS = 1_000_000
@@ -36,34 +39,60 @@ def rows_in_tile(tile_size: int | None, k: int = 1) -> int:
     return positive(tile_size, "tile_size")
 
 
-def _lazy(array: Any) -> Any:
-    if not isinstance(array, da.Array):
-        array = array if hasattr(array, "ndim") else np.asarray(array)
+def device_name(device: Any) -> str | None:
+    """The argument `device` as a name, which can travel. Only the workers need have that device."""
+    if device is None:
+        return None
+    return str(device) if str(device) in ("cuda", "xpu") else to_device(device).name
+
+
+def _views(array: NDArray[Any]) -> Any:
+    """A mapped file in chunks. `from_array` would copy all of it into memory."""
+    graph, begins = Graph(), range(0, len(array) or 1, DEFAULT_ROWS)
+    chunks = [np.asarray(array[at : at + DEFAULT_ROWS]) for at in begins]
+    blocks = [graph.constant((chunk,)) for chunk in chunks]
+    return graph.arrays(blocks, list(map(len, chunks)), [no_rows(array)])[0]
+
+
+def _as_numpy(call: Call, taken: Any) -> NDArray[Any]:
+    return taken if isinstance(taken, np.ndarray) else np.asarray(call.result(taken))
+
+
+def _lazy(array: Any, name: str) -> Any:
+    if isinstance(array, da.Array):
+        return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
+    if isinstance(array, np.memmap) and array.ndim > 0:
+        return _views(array)
+    with Call(CPU, HOST) as call:
+        # What only looks like NumPy's, as the arrays of Zarr and HDF5 do, is read a chunk at a time.
+        is_stored = library_of(array) is NUMPY and hasattr(array, "dtype")
+        if isinstance(array, np.ndarray) or not is_stored:
+            array = _as_numpy(call, call.array(array, name))
         chunks = (DEFAULT_ROWS, *[-1] * array.ndim)[: array.ndim]
-        return da.from_array(array, chunks, name=False, asarray=True)
-    return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
+        return da.from_array(array, chunks, name=False, asarray=True)  # which copies NumPy's
 
 
 def _floats(block: NDArray[Any], name: str, dtype: str | None) -> NDArray[Any]:
     with Call.build(block, None, None) as call:
-        taken = take_points(call, block, name, dtype=dtype).array
-        return taken if isinstance(taken, np.ndarray) else np.asarray(call.result(taken))
+        return _as_numpy(call, take_points(call, block, name, dtype=dtype).array)
 
 
-def as_points(points: Any, name: str = "points") -> Any:
-    """`[N, d]` points of the type that a call in memory would give them."""
-    return _as_floats(points, name, None)
+def as_points(points: Any, axes: int | None = None) -> Any:
+    """`[N, d]` points of the type that a call in memory would give them, with d = `axes` if given."""
+    return _as_floats(points, "points", None, axes)
 
 
 def as_queries(queries: Any, points: Any) -> Any:
     """`[Q, d]` queries of the points' type, or None."""
-    return None if queries is None else _as_floats(queries, "queries", points.dtype.name)
+    if queries is None:
+        return None
+    return _as_floats(queries, "queries", points.dtype.name, points.shape[1])
 
 
-def _as_floats(array: Any, name: str, dtype: str | None) -> Any:
-    array = _lazy(array)
-    if array.ndim != 2:
-        raise ValueError(f"{name} must be [N, d], but is {list(array.shape)}")
+def _as_floats(array: Any, name: str, dtype: str | None, axes: int | None) -> Any:
+    array = _lazy(array, name)
+    if array.ndim != 2 or array.shape[1] != (axes or max(array.shape[1], 1)):
+        raise ValueError(f"{name} must be [N, {axes or 'd'}], but is {list(array.shape)}")
     meta = _floats(no_rows(array), name, dtype)
     array = array.rechunk({1: -1})
     return array if meta.dtype == array.dtype else array.map_blocks(_floats, name, dtype, meta=meta)
@@ -71,7 +100,7 @@ def _as_floats(array: Any, name: str, dtype: str | None) -> Any:
 
 def as_rows_of(points: Any, array: Any, name: str) -> Any:
     """An argument with a row for each point, in the points' chunks."""
-    array = _lazy(array)
+    array = _lazy(array, name)
     if array.shape[:1] != points.shape[:1]:
         raise ValueError(
             f"{name} must have a row for each of the {len(points)} points,"

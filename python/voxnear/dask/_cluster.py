@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import voxnear
 from voxnear import NeighborIndex
-from voxnear.dask._arguments import as_points, no_rows, rows_in_tile
+from voxnear.dask._arguments import as_points, device_name, no_rows, rows_in_tile
 from voxnear.dask._count import Ball, Gather, count_in_tiles, gather_within
 from voxnear.dask._graph import Piece
 from voxnear.dask._tiles import Tiling, in_order, join, take
@@ -120,7 +120,7 @@ def dbscan(
     """
     points = as_points(points)
     voxnear.dbscan(no_rows(points), radius, min_points)
-    ball = Ball(float(radius), device, int(min_points))
+    ball = Ball(float(radius), device_name(device), int(min_points))
     tiling = Tiling(points, None, rows_in_tile(tile_size))
     add, tiles = tiling.graph.add, tiling.points
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from voxnear import NeighborIndex
 from voxnear._arrays.arguments import number
-from voxnear.dask._arguments import as_points, as_queries, no_rows, rows_in_tile
+from voxnear.dask._arguments import as_points, as_queries, device_name, no_rows, rows_in_tile
 from voxnear.dask._graph import Piece, Ref
 from voxnear.dask._space import near_walls, touching, widened
 from voxnear.dask._tiles import Tiling, take
@@ -26,7 +26,7 @@ class Ball(NamedTuple):
     """A search within a radius. Counts above `enough` need not be exact."""
 
     radius: float
-    device: Any
+    device: str | None
     enough: int | None = None
 
     def rim(self, piece: Piece, cell: NDArray[Any]) -> Piece:
@@ -122,7 +122,8 @@ def count(
     queries, radius = as_queries(queries, points), number(radius, "radius")
     none = None if queries is None else no_rows(queries)
     NeighborIndex(no_rows(points)).count(none, radius, exclude_self=exclude_self)
+    ball = Ball(radius, device_name(device))
     tiling = Tiling(points, queries, rows_in_tile(tile_size))
-    counts = count_in_tiles(tiling, Ball(radius, device))
+    counts = count_in_tiles(tiling, ball)
     (result,) = tiling.queries.arrays(counts, (np.full(1, int(bool(exclude_self)), np.int64),))
     return result - 1 if exclude_self else result

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 import voxnear
 from voxnear import Downsampled
-from voxnear.dask._arguments import as_points, as_rows_of, no_rows, rows_in_tile
+from voxnear.dask._arguments import as_points, as_rows_of, device_name, no_rows, rows_in_tile
 from voxnear.dask._graph import Piece
 from voxnear.dask._tiles import Tiling
 
@@ -80,7 +80,7 @@ def voxel_downsample(
 
     The other arguments and the errors are those of `voxnear.voxel_downsample` and of `knn`.
     """
-    points = as_points(points)
+    points = as_points(points, 3)
     if isinstance(features, Mapping):
         names = tuple(features)
         carried = [as_rows_of(points, features[name], f"features[{name!r}]") for name in names]
@@ -92,10 +92,10 @@ def voxel_downsample(
     options = {"voxel_size": voxel_size, "reduce": reduce, "keep": keep, "origin": origin}
     empty = (np.empty(0, np.int64), *map(no_rows, [points, *carried]))
     like = _merge(empty, names, options)[0][1:]
+    options["device"] = device_name(device)
 
     tiling = voxel_tiling(points, voxel_size, origin, rows_in_tile(tile_size), carried)
     graph, tiles = tiling.graph, tiling.points
-    options["device"] = device
     merged = {at: graph.add(_merge, tile, names, options) for at, tile in tiles.pieces.items()}
     voxels, firsts, inverses = (
         {at: graph.add(getitem, each, part) for at, each in merged.items()} for part in range(3)

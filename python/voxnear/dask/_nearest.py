@@ -7,7 +7,8 @@ rows, gives what a search of the whole cloud would. Lists are reduced in the til
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,22 +19,35 @@ import voxnear
 from voxnear import KnnResult, NeighborIndex, Normals
 from voxnear._algorithms.normals import normals_of_lists
 from voxnear._algorithms.outliers import mark, scores, tally
-from voxnear.dask._arguments import as_points, as_queries, as_rows_of, no_rows, rows_in_tile
-from voxnear.dask._graph import Graph, Piece
+from voxnear.dask._arguments import (
+    as_points,
+    as_queries,
+    as_rows_of,
+    device_name,
+    no_rows,
+    rows_in_tile,
+)
+from voxnear.dask._graph import Graph, Piece, Ref
 from voxnear.dask._space import gaps, near_walls, probes, touching, widened, within
 from voxnear.dask._tiles import Tiling, in_order, join, take
 
 Reduce = Callable[[Piece, Piece, NDArray[Any], NDArray[Any]], Piece]
 """Results from queries, points, and the lists of indices into those points and of distances."""
 
+Finish = Callable[[NDArray[Any], NDArray[Any]], Piece]
+"""Results for some rows, from their normals and eigenvalues."""
+
 _PROBE_HALVINGS = 9
 _CACHED_INDICES = 1 << 16
+# A task takes the balls, or the answers, of this many tiles: about those around a tile of a survey.
+# At worst each is as large as a tile, and every tile asks every other.
+_TILES_AT_ONCE = 8
 
 
 class _Search(NamedTuple):
     k: int
     radius: float | None
-    device: Any
+    device: str | None
     reduce: Reduce
 
     def lists(self, points: NDArray[Any], queries: NDArray[Any] | None) -> tuple[Any, Any]:
@@ -69,6 +83,12 @@ def _search_tile(
     )
 
 
+def _in_balls(search: _Search, points: Piece, centres: NDArray[Any], radii: NDArray[Any]) -> Piece:
+    """The points that are among the k nearest inside some ball."""
+    index = NeighborIndex(points[1], device=search.device)
+    return _found(points, index.hybrid(centres, radii, search.k, return_distances=False).indices)
+
+
 def _answer(search: _Search, points: Piece, box: NDArray[Any], balls: Piece) -> Piece:
     """This tile's candidates for the open queries of another."""
     reach = widened(balls[1], balls[0])
@@ -76,9 +96,19 @@ def _answer(search: _Search, points: Piece, box: NDArray[Any], balls: Piece) -> 
     if len(centres) == 0:
         return take(points[:2], np.empty(0, np.intp))
     around = np.array([(centres.T - reach).min(axis=1), (centres.T + reach).max(axis=1)])
-    near = take(points[:2], within(points[1], around, box))
-    index = NeighborIndex(near[1], device=search.device)
-    return _found(near, index.hybrid(centres, radii, search.k, return_distances=False).indices)
+    return _in_balls(search, take(points[:2], within(points[1], around, box)), centres, radii)
+
+
+def _answer_all(
+    search: _Search, points: Piece, box: NDArray[Any], asked: list[Piece]
+) -> list[Piece]:
+    return [_answer(search, points, box, balls) for balls in asked]
+
+
+def _shortlist(search: _Search, balls: Piece, answers: list[Piece]) -> Piece:
+    """Several answers as one, which has at most k points for each query."""
+    points = in_order(join(answers))
+    return _in_balls(search, points, *balls) if len(points[0]) else points
 
 
 def _settle(search: _Search, unsettled: tuple[Piece, Piece], answers: list[Piece]) -> Piece | None:
@@ -110,18 +140,42 @@ def _tiles_to_ask(tiling: Tiling, search: _Search) -> Iterator[tuple[int, list[i
         yield tile, [at for at in others if (gaps(centres, centres, boxes[at]) <= reach).any()]
 
 
-def _reduce_nearest(tiling: Tiling, search: _Search, missing: Piece) -> list[Any]:
+def _ask_around(tiling: Tiling, search: _Search, balls: Mapping[int, Ref]) -> dict[int, list[Ref]]:
+    """The answers to each tile's balls.
+
+    A tile answers several others in one task, so that Dask moves it, or reads it back from disk,
+    once for them all.
+    """
     add, points = tiling.graph.add, tiling.points
-    results, patches = {}, {}
+    askers, answers = defaultdict(list), defaultdict(list)
     for tile, others in _tiles_to_ask(tiling, search):
-        own = points.pieces.get(tile), tiling.queries.pieces[tile]
-        searched = add(_search_tile, search, *own, tiling.cells[tile])
-        results[tile], balls, unsettled = (add(operator.getitem, searched, at) for at in range(3))
-        if others:
-            answers = [
-                add(_answer, search, points.pieces[at], points.boxes[at], balls) for at in others
-            ]
-            patches[tile] = add(_settle, search, unsettled, answers)
+        for other in others:
+            askers[other].append(tile)
+    for tile, others in askers.items():
+        for first in range(0, len(others), _TILES_AT_ONCE):
+            group = others[first : first + _TILES_AT_ONCE]
+            asked = [balls[other] for other in group]
+            answered = add(_answer_all, search, points.pieces[tile], points.boxes[tile], asked)
+            for at, other in enumerate(group):
+                answers[other].append(add(operator.getitem, answered, at))
+    return answers
+
+
+def _reduce_nearest(tiling: Tiling, search: _Search, missing: Piece) -> list[Any]:
+    add, patches = tiling.graph.add, {}
+    searched = {
+        tile: add(_search_tile, search, tiling.points.pieces.get(tile), queries, tiling.cells[tile])
+        for tile, queries in tiling.queries.pieces.items()
+    }
+    results, balls, unsettled = (
+        {tile: add(operator.getitem, each, part) for tile, each in searched.items()}
+        for part in range(3)
+    )
+    for tile, answers in _ask_around(tiling, search, balls).items():
+        while len(answers) > _TILES_AT_ONCE:
+            shortlist = add(_shortlist, search, balls[tile], answers[:_TILES_AT_ONCE])
+            answers = [*answers[_TILES_AT_ONCE:], shortlist]
+        patches[tile] = add(_settle, search, unsettled[tile], answers)
     return tiling.queries.arrays(results, missing, patches)
 
 
@@ -156,7 +210,7 @@ def knn(
     """The k nearest points of each query, as `NeighborIndex.knn` finds them.
 
     Args:
-        points: `[N, d]`, a Dask array with any chunks, or what `dask.array.from_array` takes.
+        points: `[N, d]`, a Dask array with any chunks, an array in memory, or one of Zarr or HDF5.
         queries: `[Q, d]` likewise, or None for the points themselves.
         k: how many neighbours to find.
         exclude_self: with no queries, leaves out each point's own row.
@@ -178,13 +232,37 @@ def knn(
         index_dtype="int64",
     )
     reduce = partial(_rows_and_distances, bool(exclude_self))
-    search = _Search(int(k) + bool(exclude_self), None, device, reduce)
+    search = _Search(int(k) + bool(exclude_self), None, device_name(device), reduce)
     tiling = Tiling(points, queries, rows_in_tile(tile_size, k))
     return KnnResult(*_reduce_nearest(tiling, search, tuple(missing)))
 
 
-def _fit(toward: Any, queries: Piece, points: Piece, indices: Any, _: Any) -> Piece:
-    return tuple(normals_of_lists(points[1], indices, queries[2] if len(queries) > 2 else toward))
+def _fit(toward: Any, finish: Finish, queries: Piece, points: Piece, indices: Any, _: Any) -> Piece:
+    places = queries[2] if len(queries) > 2 else toward
+    return tuple(finish(*normals_of_lists(points[1], indices, places)))
+
+
+def from_normals(
+    finish: Finish,
+    points: Any,
+    k: int,
+    radius: float | None,
+    toward: Any,
+    tile_size: int | None,
+    device: Any,
+) -> list[Any]:
+    """What `finish` makes of each tile's normals, so that nothing else waits or travels."""
+    points, carried = as_points(points, 3), []
+    if np.ndim(toward) == 2 and np.shape(toward) != (1, 3):
+        carried, toward = [as_rows_of(points, toward, "toward")], None
+        voxnear.normals(no_rows(points), toward=no_rows(carried[0]))
+    elif toward is not None:
+        toward = np.asarray(toward).reshape(-1)
+    missing = finish(*voxnear.normals(_nowhere(points), k, radius=radius, toward=toward))
+    reduce = partial(_fit, toward, finish)
+    search = _Search(int(k), radius and float(radius), device_name(device), reduce)
+    tiling = Tiling(points, None, rows_in_tile(tile_size, k), carried)
+    return _reduce_nearest(tiling, search, tuple(missing))
 
 
 def normals(
@@ -201,16 +279,7 @@ def normals(
     `toward` is one place, or `[N, 3]` with one for each point. The other arguments and the errors
     are those of `voxnear.normals` and of `knn`.
     """
-    points, carried = as_points(points), []
-    if np.ndim(toward) == 2 and np.shape(toward) != (1, 3):
-        carried, toward = [as_rows_of(points, toward, "toward")], None
-        voxnear.normals(no_rows(points), toward=no_rows(carried[0]))
-    elif toward is not None:
-        toward = np.asarray(toward).reshape(-1)
-    missing = voxnear.normals(_nowhere(points), k, radius=radius, toward=toward)
-    search = _Search(int(k), radius and float(radius), device, partial(_fit, toward))
-    tiling = Tiling(points, None, rows_in_tile(tile_size, k), carried)
-    return Normals(*_reduce_nearest(tiling, search, tuple(missing)))
+    return Normals(*from_normals(Normals, points, k, radius, toward, tile_size, device))
 
 
 def _score(_: Piece, __: Piece, indices: Any, distances: Any) -> Piece:
@@ -246,10 +315,9 @@ def outliers(
     """
     points = as_points(points)
     like = voxnear.outliers(no_rows(points), k, sigma=sigma)
+    search = _Search(int(k), None, device_name(device), _score)
     tiling = Tiling(points, None, rows_in_tile(tile_size, k))
-    (scored,) = _reduce_nearest(
-        tiling, _Search(int(k), None, device, _score), (np.full(1, np.inf),)
-    )
+    (scored,) = _reduce_nearest(tiling, search, (np.full(1, np.inf),))
     graph = Graph()
     blocks = graph.blocks(scored)
     extremes = graph.fold(np.minimum, [graph.add(_extremes, block) for block in blocks])

@@ -1,5 +1,8 @@
 """voxnear.dask gives the bytes of the calls in memory, however the cloud is cut."""
 
+import pickle
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -146,6 +149,23 @@ def test_shuffled_rows_go_through_relays(monkeypatch):
     check_all(points[:900], random, 100, chunks=9)
 
 
+@pytest.mark.parametrize("case", ["ties on a border", "k above a tile's size", "a lone far point"])
+def test_many_answers_are_shortened_in_steps(case, monkeypatch):
+    monkeypatch.setattr("voxnear.dask._nearest._TILES_AT_ONCE", 2)
+    make, options = HARD[case]
+    points, k = make(np.random.default_rng(1)), options.get("k", 6)
+    tiles = {"tile_size": options["tile_size"]}
+    lazy = vd.knn(points, None, k, **tiles)
+    tasks = dict(lazy.indices.dask)
+    steps = [
+        task for key, task in tasks.items() if key[0].startswith(("answer", "shortlist", "settle"))
+    ]
+    assert {len(task.dependencies) for task in steps} <= {2, 3}  # its own tile's, and the others'
+    assert any(key[0].startswith("shortlist") for key in tasks)
+    check(lazy, NeighborIndex(points).knn(None, k, index_dtype="int64"))
+    check(vd.normals(points, k, radius=1.0, **tiles), voxnear.normals(points, k, radius=1.0))
+
+
 @pytest.mark.parametrize("axes", [1, 2, 3, 11])
 def test_queries_apart_from_the_points(axes, device):
     random = np.random.default_rng(axes)
@@ -174,6 +194,8 @@ def test_options(device):
         index.count(None, 0.1, exclude_self=True),
     )
     check(vd.dbscan(lazy, 0.05, 4, **tiles), voxnear.dbscan(points, 0.05, 4))
+    check(vd.outliers(lazy, 8, **tiles), voxnear.outliers(points, 8))
+    check(vd.voxel_downsample(lazy, 0.1, **tiles), downsampled(points, 0.1))
     for fit in ({"radius": 0.05, "toward": [0, 0, -9]}, {"toward": random.random((900, 3))}):
         check(vd.normals(lazy, 8, **fit, **tiles), voxnear.normals(points, 8, **fit))
 
@@ -259,6 +281,71 @@ def test_no_task_gathers_the_cloud_and_tasks_grow_with_it(name):
     assert most_bytes < 1.5 * few_bytes
 
 
+def test_a_tile_is_used_once_for_itself_and_once_for_its_neighbours():
+    """Each use may read it back from disk."""
+    side = np.arange(120.0)
+    points = np.stack(np.meshgrid(side, side, [0.0]), axis=-1).reshape(-1, 3)
+    tasks = dict(vd.knn(points, None, 4, tile_size=1000).indices.dask)
+    tiles = {key for key in tasks if key[0].startswith("gather")}
+    uses = sum(len(tiles & task.dependencies) for task in tasks.values() if hasattr(task, "key"))
+    assert len(tiles) > 10
+    assert uses < 2.5 * len(tiles)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_only_the_workers_need_the_device(name):
+    with pytest.raises(ValueError, match="quantum"):
+        CALLS[name](strip(1, 100), device="quantum")
+    lazy = pickle.loads(pickle.dumps(CALLS[name](strip(1, 100), device="cuda:60")))
+    with pytest.raises(voxnear.DeviceError):
+        lazy.compute()
+
+
+def test_arrays_of_other_libraries(torch):
+    points = np.random.default_rng(8).random((300, 3), "f4")
+
+    class Producer:
+        __dlpack__, __dlpack_device__ = points.__dlpack__, points.__dlpack_device__
+
+    tensor = torch.tensor(points, requires_grad=True)
+    wanted = NeighborIndex(points).knn(None, 3, index_dtype="int64")
+    lazy = vd.knn(tensor, Producer(), 3, tile_size=200)
+    tensor.detach().zero_()
+    check(lazy, wanted)
+    places = torch.tensor(points[::-1].copy())
+    check(vd.normals(points, toward=places), voxnear.normals(points, toward=points[::-1]))
+
+
+def test_a_stored_array_is_read_in_chunks(monkeypatch):
+    monkeypatch.setattr("voxnear.dask._arguments.DEFAULT_ROWS", 100)
+    points, sizes = np.random.default_rng(9).random((300, 3)), []
+
+    class Stored:
+        shape, ndim, dtype = points.shape, 2, points.dtype
+
+        def __getitem__(self, rows):
+            sizes.append(len(points[rows]))
+            return points[rows]
+
+    check(vd.count(Stored(), None, 0.2), NeighborIndex(points).count(None, 0.2))
+    assert max(sizes) == 100
+
+
+def test_a_mapped_file_is_not_copied_into_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("voxnear.dask._arguments.DEFAULT_ROWS", 20_000)
+    points = strip(21, 10_000).compute()
+    np.save(tmp_path / "points.npy", points)
+    mapped = np.load(tmp_path / "points.npy", mmap_mode="r")
+    tracemalloc.start()
+    try:
+        counts = vd.count(mapped, None, 0.3)
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held < points.nbytes / 2
+    check(counts, NeighborIndex(points).count(None, 0.3))
+
+
 def test_copies_of_one_point_fill_several_tiles():
     from voxnear.dask._tiles import Tiling
 
@@ -276,7 +363,10 @@ POINTS = np.zeros((4, 3), "f4")
     [
         (lambda: vd.knn(POINTS[0], None, 1), r"points must be \[N, d\], but is \[3\]"),
         (lambda: vd.knn(POINTS, None, 0), "k must"),
-        (lambda: vd.knn(POINTS, POINTS[:, :2], 1), "queries"),
+        (lambda: vd.knn(POINTS, POINTS[:, :2], 1), r"queries must be \[N, 3\], but is \[4, 2\]"),
+        (lambda: vd.normals(POINTS[:, :2]), r"points must be \[N, 3\], but is \[4, 2\]"),
+        (lambda: vd.knn("a.laz", None, 1), "points must be an array of"),
+        (lambda: vd.count(np.ma.masked_equal(POINTS, 0), None, 1), "points has masked entries"),
         (lambda: vd.knn(POINTS, POINTS.astype("f8"), 1), "float64"),
         (lambda: vd.knn(POINTS, POINTS, 1, exclude_self=True), "exclude_self"),
         (lambda: vd.knn(POINTS, None, 1, tile_size=0), "tile_size must be at least 1"),

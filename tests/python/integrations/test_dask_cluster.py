@@ -91,15 +91,15 @@ COMMANDS = [
 @pytest.mark.parametrize("command", COMMANDS)
 def test_many_files_give_the_records_of_one_in_memory(command, address, capsys):
     wanted = report_of(f"{command} all.las -o whole.las", capsys)
-    found = report_of(f"{command} in -o out/ --scheduler {address} --plot map.svg", capsys)
+    found = report_of(f"{command} in -o out/ --scheduler {address} --plot out/map.svg", capsys)
     assert_same_report(found, wanted)
     assert (found["workers"], found["tile_size"]) == (2, 1000)
-    assert sorted(os.listdir("out")) == list(FILES)
+    assert sorted(os.listdir("out")) == [*FILES, "map.svg"]
     records = np.concatenate([laspy.read(path).points.array for path in found["outputs"]])
     assert records.dtype == laspy.read("whole.las").points.array.dtype
     assert records.tobytes() == laspy.read("whole.las").points.array.tobytes()
     assert read_cloud("out/b.laz").crs == read_cloud("all.las").crs
-    assert "<svg" in Path("map.svg").read_text()
+    assert "<svg" in Path("out/map.svg").read_text()
 
 
 @pytest.mark.parametrize("command", [COMMANDS[2], "denoise", "normals", "distance --to all.ply"])
@@ -120,7 +120,7 @@ def test_a_report_alone(address, capsys):
 
 def test_memory_starts_workers_and_a_terminal_shows_progress():
     reader, terminal = os.openpty()
-    line = "denoise in -o out --memory 300MB --device cpu"
+    line = "denoise in -o out --memory 300MB"
     with subprocess.Popen(
         [sys.executable, "-m", "voxnear", *line.split()], stdout=subprocess.PIPE, stderr=terminal
     ) as process:
@@ -157,6 +157,8 @@ def fails(line, status, capsys):
     [
         ("in -o out --memory 100MB", 1, "--memory 100MB is too small for any tile; this job needs"),
         ("in -o out --memory lots", 2, "--memory: must be a size such as 8GB"),
+        ("in -o out --memory 1GB --device quantum", 2, "argument --device: "),
+        ("in -o out --memory 1GB --plot out/map.gif", 2, "out/map.gif must end in"),
         ("in -o out.las --memory 1GB", 2, "it is a folder, but out.las names a file"),
         ("in -o in --memory 1GB", 2, "in/a.las is an input"),
         ("in in/a.las -o out --memory 1GB", 2, "would both be written to out/a.las"),
@@ -177,6 +179,29 @@ def test_a_corrupt_tile(address, capsys):
 def test_workers_too_small_for_a_tile(address, capsys):
     error = fails(f"normals in -k 5000 -o out --scheduler {address}", 1, capsys)
     assert "the memory of the worker tcp://127.0.0.1" in error
+
+
+def test_a_cluster_with_another_voxnear_or_none(address, capsys):
+    line = f"denoise in -o out --scheduler {address}"
+    with distributed.Client(address) as client:
+        first = [min(client.nthreads())]
+        try:
+            client.run(exec, "import voxnear; voxnear.__version__ = '0.0.1'", {}, workers=first)
+            assert f"but the worker {first[0]} has 0.0.1" in fails(line, 1, capsys)
+            client.run(exec, "import sys; sys.modules['voxnear'] = None", {}, workers=first)
+            assert f"but the worker {first[0]} says: import of voxnear" in fails(line, 1, capsys)
+        finally:
+            client.restart_workers(first)
+
+
+def test_a_large_file_that_is_read_whole_is_named(address, monkeypatch, capsys):
+    def die(*_):
+        raise distributed.KilledWorker("describe", None, 3)
+
+    monkeypatch.setattr("voxnear.cli.tiled.job.Survey", die)
+    write_cloud("all.ply", Cloud(POINTS))
+    error = fails(f"denoise in all.ply -o out --scheduler {address}", 1, capsys)
+    assert "lack of memory; give them more, or convert all.ply to LAS or LAZ" in error
 
 
 def test_a_scheduler_that_is_absent_or_has_no_workers(capsys):

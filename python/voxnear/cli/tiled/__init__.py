@@ -28,7 +28,8 @@ def attach(parser: argparse.ArgumentParser, name: str, in_memory: _Run) -> None:
     add = parser.add_argument_group(
         "larger than memory",
         "With either flag, the inputs are one survey, and -o is a folder that gets a file\n"
-        "for each. IN may then be a folder of LAS and LAZ files too.",
+        "for each. IN may then be a folder of LAS and LAZ files too. The workers use\n"
+        "their CPUs, unless --device names another.",
     ).add_argument
     add("more", nargs="*", default=[], type=Path, metavar="IN", help="more files of the survey")
     add("--memory", metavar="SIZE", help="work in tiles, with workers that share this: 8GB")

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -20,7 +21,8 @@ from voxnear.cli.tiled import statistics
 from voxnear.cli.tiled.job import Job
 from voxnear.cli.tiled.outputs import Changes
 from voxnear.dask._downsample import voxel_tiling
-from voxnear.dask._graph import Graph, Piece
+from voxnear.dask._graph import Piece
+from voxnear.dask._nearest import from_normals
 
 # What a task holds for each point: the tile, its index and its results, and then the lists.
 _TILE_BYTES, _NEIGHBOR_BYTES, _FIELD_BYTES = 260, 12, 300
@@ -109,11 +111,9 @@ def _normals(work: Job, arguments: argparse.Namespace) -> Report:
     (points,) = work.survey.read()
     with work.stages("plan"):
         k = max(3, min(arguments.k, len(points)))
-        fit = vd.normals(points, k, radius=arguments.radius, toward=arguments.toward, **work.tiles)
-    names, graph = normals.NORMALS + normals.FEATURES * arguments.features, Graph()
-    pairs = zip(*map(graph.blocks, fit), strict=True)
-    blocks = [graph.add(_columns, *pair, arguments.features) for pair in pairs]
-    columns = graph.arrays(blocks, points.chunks[0], [np.empty(0, np.float32)] * len(names))
+        finish = partial(_columns, features=arguments.features)
+        columns = from_normals(finish, points, k, arguments.radius, arguments.toward, **work.tiles)
+    names = normals.NORMALS + normals.FEATURES * arguments.features
     upward = work.compute("normals", columns)[2]
     with work.stages("summary"):
         found = int((~da.isnan(upward)).sum().compute())

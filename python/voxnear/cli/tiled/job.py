@@ -18,11 +18,11 @@ from dask.base import compute
 from voxnear._files import writers
 from voxnear._files.crs import in_degrees
 from voxnear.cli import options
-from voxnear.cli.files import check_outputs, noting, request_for, write_bytes
+from voxnear.cli.files import check_outputs, is_las, noting, request_for, write_bytes
 from voxnear.cli.report import Report, Stages
 from voxnear.cli.tiled import workers
 from voxnear.cli.tiled.outputs import Changes, Parts, load_part, save_part, write_file
-from voxnear.dask._arguments import no_rows
+from voxnear.dask._arguments import device_name, no_rows
 from voxnear.dask._graph import Graph, Piece
 from voxnear.dask._reading import Survey, files_in
 
@@ -56,6 +56,26 @@ def _outputs(folder: Path, files: Sequence[Path], inputs: Sequence[Path]) -> lis
     return list(sources)
 
 
+def _device(arguments: argparse.Namespace) -> str:
+    """The workers' device. A GPU is never the default, as tiles leave no memory for its runtime."""
+    try:
+        name = device_name(arguments.device) or "cpu"
+    except ValueError as error:
+        raise options.UsageError(f"argument --device: {error}") from None
+    if arguments.scheduler is not None:
+        return name
+    return options.use_device(argparse.Namespace(device=name, threads=arguments.threads))
+
+
+def _remedy(inputs: Sequence[Path]) -> str:
+    """What may help if the workers run out of memory."""
+    whole = [path for path in inputs if path.is_file() and not is_las(path)]
+    if not whole:
+        return "give them more"
+    largest = max(whole, key=lambda path: path.stat().st_size)
+    return f"give them more, or convert {largest} to LAS or LAZ, which are read in parts"
+
+
 def _load(folder: Path, array: int, chunk: int) -> Piece:
     return (load_part(folder, array, chunk),)
 
@@ -68,9 +88,7 @@ class Job:
         self._files = files_in([arguments.file, *arguments.more])
         self.references = files_in(arguments.to) if "to" in arguments else []
         self._inputs = [*self._files, *self.references]
-        check_outputs(None, arguments.plot, self._inputs)
-        is_local = arguments.scheduler is None
-        self.device = options.use_device(arguments) if is_local else arguments.device or "cpu"
+        self.device = _device(arguments)
         self._outputs: list[Path] = []
         self._parts: Path | None = None
         if (folder := arguments.output) is not None:
@@ -85,8 +103,9 @@ class Job:
             )
             self._parts = Path(stack.enter_context(parts))
             os.chmod(self._parts, folder.stat().st_mode & 0o7777)  # workers may be other users
+        check_outputs(None, arguments.plot, self._inputs)  # which may lie in the new folder
         with self.stages("start"):
-            connection = workers.connect(arguments, point_bytes)
+            connection = workers.connect(arguments, point_bytes, _remedy(self._inputs))
             self._client, self.tile_size = stack.enter_context(connection)
         self.tiles: dict[str, Any] = {"tile_size": self.tile_size, "device": self.device}
         self.survey = self.open(self._files)

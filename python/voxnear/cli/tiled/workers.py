@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import pkgutil
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -19,13 +20,18 @@ from voxnear.dask._arguments import DEFAULT_ROWS
 _MB = 1_000_000
 _IDLE_BYTES = 250 * _MB  # a worker with its libraries, and the buffers of a reader and a writer
 _GOOD_BYTES = 1000 * _MB  # with less for each, fewer workers with more threads do better
-_WORKING_SHARE = 0.4  # of the rest; the remainder holds the results that wait for their turn
+_WORKING_SHARE = 0.4  # of the rest; the remainder is for uneven tiles, and data that waits
 _SMALLEST_TILE = 20_000  # below this, Dask's cost for each task outweighs the work
 
 _LOCAL_SETTINGS = {
-    "distributed.worker.memory.target": 0.25,
+    # Room for about four tiles that wait. The rest spills, so a larger survey takes no more memory.
+    "distributed.worker.memory.target": 1 / 16,
     # A worker that pauses with nothing left to spill would wait for ever.
     "distributed.worker.memory.pause": False,
+    # Dask's default makes malloc fault in every array anew, for a fifth of the time. Each task ends
+    # by returning what it has freed.
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
 }
@@ -69,6 +75,21 @@ def _start(stack: ExitStack, memory: int, point_bytes: int, whose: str) -> tuple
     return stack.enter_context(distributed.Client(stack.enter_context(cluster))), size
 
 
+def _check_versions(client: Any) -> None:
+    """Refuses a cluster that could not load the tasks, or would run other code for them."""
+    ask = pkgutil.resolve_name, "voxnear:__version__"
+    answers = client.run(*ask, on_error="return")
+    found = {f"the worker {name}": answer for name, answer in answers.items()}
+    try:
+        found["the scheduler"] = client.run_on_scheduler(*ask)
+    except ImportError as error:
+        found["the scheduler"] = error
+    for who, version in found.items():
+        if version != voxnear.__version__ and not isinstance(version, OSError):  # it may have left
+            has = f"has {version}" if isinstance(version, str) else f"says: {version}"
+            raise ImportError(f"every machine needs voxnear {voxnear.__version__}, but {who} {has}")
+
+
 def _join(stack: ExitStack, address: str, memory: int | None, point_bytes: int) -> tuple[Any, int]:
     seconds = dask.config.get("distributed.comm.timeouts.connect")
     try:
@@ -85,6 +106,7 @@ def _join(stack: ExitStack, address: str, memory: int | None, point_bytes: int) 
         raise ConnectionError(
             f"the scheduler at {address} has no workers; start one with `dask worker {address}`"
         ) from None
+    _check_versions(client)
     sizes = [DEFAULT_ROWS]
     for name, worker in client.scheduler_info(n_workers=-1)["workers"].items():
         limits = {f"the memory of the worker {name}": worker["memory_limit"], "--memory": memory}
@@ -95,10 +117,13 @@ def _join(stack: ExitStack, address: str, memory: int | None, point_bytes: int) 
 
 
 @contextmanager
-def connect(arguments: argparse.Namespace, point_bytes: int) -> Iterator[tuple[Any, int]]:
+def connect(
+    arguments: argparse.Namespace, point_bytes: int, remedy: str
+) -> Iterator[tuple[Any, int]]:
     """A client that is Dask's default, and a tile size for tasks that hold this much for a point.
 
-    Dask's logs are silent meanwhile, and its failures become errors of one line.
+    Dask's logs are silent meanwhile, and its failures become errors of one line. `remedy` ends the
+    one about a lack of memory.
     """
     memory = None if arguments.memory is None else _budget(arguments.memory)
     with ExitStack() as stack:
@@ -114,8 +139,7 @@ def connect(arguments: argparse.Namespace, point_bytes: int) -> Iterator[tuple[A
                 yield _start(stack, memory or 0, point_bytes, f"--memory {arguments.memory}")
         except distributed.KilledWorker as error:
             raise MemoryError(
-                "one task ended several workers in turn, most likely for lack of memory;"
-                " give them more"
+                "one task ended several workers in turn, most likely for lack of memory; " + remedy
             ) from error
         except (CancelledError, CommClosedError) as error:
             raise ConnectionError("the connection to the Dask scheduler was lost") from error
