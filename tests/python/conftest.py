@@ -1,21 +1,13 @@
-"""Fixtures for devices and data.
-
-An absent device skips its tests and says why. VOXNEAR_REQUIRE=cuda,sycl,torch makes that a failure.
-"""
+"""Fixtures for devices and data."""
 
 import importlib
 import os
 from pathlib import Path
 
 import pytest
+from absent import unavailable
 
 import voxnear
-
-
-def unavailable(what, reason):
-    if what in os.environ.get("VOXNEAR_REQUIRE", "").split(","):
-        pytest.fail(reason)
-    pytest.skip(reason)
 
 
 def usable(name):

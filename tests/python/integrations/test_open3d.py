@@ -4,7 +4,7 @@ import importlib
 
 import numpy as np
 import pytest
-from conftest import unavailable
+from absent import unavailable
 
 import voxnear
 import voxnear.open3d as ours

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import unavailable
+from absent import unavailable
 
 UNET = Path(__file__).parents[3] / "benchmarks/algorithms/conv/unet.py"
 
