@@ -31,8 +31,8 @@ void check_rows(const Sites& sites, const char* name) {
       text("a plan's ", name, " must have at most ", INT32_MAX, " rows, but has ", rows));
 }
 
-TapMap tile(Context& context, const Array<std::int32_t>& kernel_map, const Sites& targets,
-            const Sites& sources, Copies copies) {
+TapMap tile(Context& context, const Array<std::int32_t>& kernel_map, const Relation& relation,
+            const Sites& targets, const Sites& sources, Copies copies) {
   const std::int64_t merged = copies == Copies::first_read ? 0 : merged_rows(sources);
   TapMap map{{targets.rows(), sources.rows(), kernel_map.shape()[1], merged}, {}};
   map.data = context.allocate<std::int32_t>(map.size());
@@ -42,7 +42,7 @@ TapMap tile(Context& context, const Array<std::int32_t>& kernel_map, const Sites
     context.copy(map.copies().starts, read.starts, map.merged_rows + 1);
     context.copy(map.copies().rows, read.rows, map.source_rows);
   }
-  tile_map_op(context, kernel_map, OrderView(context, targets), read, copies, map);
+  tile_map_op(context, kernel_map, relation, OrderView(context, targets), read, copies, map);
   return map;
 }
 
@@ -64,14 +64,15 @@ PlanMaps make_maps(const Sites& input, const Sites& output, const Relation& rela
         return axis.stride == 1 && axis.size % 2 == 1 && 2 * axis.pad + 1 == axis.span();
       });
   if (!is_submanifold) {
-    return {tile(context, forward, output, input, Copies::summed),
-            tile(context, reverse_map_op(context, forward, fine.voxels()), input, output,
+    return {tile(context, forward, relation, output, input, Copies::summed),
+            tile(context, reverse_map_op(context, forward, fine.voxels()), relation, input, output,
                  Copies::summed)};
   }
   PlanMaps maps;
-  maps.forward = tile(context, forward, input, input, Copies::first_read);
-  maps.reverse = merged_rows(input) > 0 ? tile(context, forward, input, input, Copies::first_reads)
-                                        : maps.forward;
+  maps.forward = tile(context, forward, relation, input, input, Copies::first_read);
+  maps.reverse = merged_rows(input) > 0
+                     ? tile(context, forward, relation, input, input, Copies::first_reads)
+                     : maps.forward;
   maps.reverse.mirrored = true;
   return maps;
 }

@@ -6,7 +6,7 @@
 
 #include "algorithms/conv/tap_map.h"
 #include "core/op.h"
-#include "grid/table/leaf_table.h"
+#include "grid/ops.h"
 #include "voxnear/conv.h"
 
 namespace voxnear::detail {
@@ -77,7 +77,7 @@ enum class Copies : std::uint8_t {
 
 /// Sorts a kernel map into the tiles of `out`, in the callers' rows. Unless copies are `summed`,
 /// each target reads its own row at the middle tap.
-VOXNEAR_API extern Op<void(Context&, const Array<std::int32_t>& kernel_map,
+VOXNEAR_API extern Op<void(Context&, const Array<std::int32_t>& kernel_map, const Relation&,
                            const OrderView& targets, const OrderView& sources, Copies,
                            const TapMap& out)>
     tile_map_op;

@@ -15,8 +15,9 @@
 namespace voxnear::detail::conv {
 
 inline constexpr int kTileSlots = 32;
-/// The tiles are padded to a multiple of this, so that a block of a kernel can take as many.
-inline constexpr int kTileMultiple = 8;
+/// A *band* is the most that a block of a kernel takes at once. A map is padded to whole bands.
+inline constexpr int kBandTiles = 8;
+inline constexpr int kBandSlots = kBandTiles * kTileSlots;
 
 /// A map as kernels see it.
 struct MapView {
@@ -59,8 +60,7 @@ struct MapShape {
   bool mirrored = false;
 
   [[nodiscard]] std::int64_t tiles() const {
-    constexpr int kSlots = kTileSlots * kTileMultiple;
-    return (target_rows + kSlots - 1) / kSlots * kTileMultiple;
+    return (target_rows + kBandSlots - 1) / kBandSlots * kBandTiles;
   }
 
   [[nodiscard]] std::int64_t words() const { return (taps + 31) / 32; }

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <set>
 
 #include "algorithms/conv/ops.h"
@@ -352,10 +354,13 @@ TEST_P(Conv, SortsRowsSoThatFewVisitedTapsAreUnused) {
   const ConvPlan plan = make_plan(sites, Window::centred(3), &sites);
   const auto& map = plan.maps().forward;
   const std::vector<std::int32_t> data = map.data.to_vector();
-  std::int64_t visited = 0;
+  const auto masks = data.end() - map.tiles();
+  std::vector<std::int64_t> of_bands(map.tiles() / 8);
   for (std::int64_t tile = 0; tile < map.tiles(); ++tile) {
-    visited += 32 * std::popcount(static_cast<std::uint32_t>(data[data.size() - 1 - tile]));
+    of_bands[tile / 8] += std::int64_t{32} * std::popcount(static_cast<std::uint32_t>(masks[tile]));
   }
+  EXPECT_TRUE(std::ranges::is_sorted(of_bands, std::greater())) << "the heaviest must go first";
+  const std::int64_t visited = std::reduce(of_bands.begin(), of_bands.end());
   const auto needed = std::ssize(find_pairs(shell, shell, Window::centred(3)));
   EXPECT_GE(visited, needed);
   EXPECT_LT(visited, needed * 13 / 10);

@@ -1,5 +1,6 @@
 // The wgmma engine's product. A block stays on its multiprocessor, and takes one *band* of rows
-// after another for one block of columns. A band is two or four *groups* of 64 rows.
+// after another for one block of columns. A band is two or four *groups* of 64 rows. The plan puts
+// the bands with most taps first, so they are dealt back and forth, which evens out the shares.
 //
 // The work is a stream of steps, each one panel of one tap of one band, and passes through a ring
 // of stages in shared memory. One warpgroup fills the stages, and runs ahead across the ends of
@@ -37,21 +38,25 @@ struct BandTap {
 template <int kTiles>
 class BandTaps {
  public:
-  __device__ BandTaps(const MapView& map, int first_band, int band_step)
-      : band_(first_band), band_step_(band_step), ahead_(mask_of(map, first_band, 0)) {}
+  __device__ BandTaps(const MapView& map, int first_band, int bands_at_once)
+      : band_(first_band),
+        next_band_(2 * bands_at_once - 1 - first_band),
+        two_rounds_(2 * bands_at_once),
+        ahead_(mask_of(map, first_band, 0)) {}
 
   __device__ BandTap next(const MapView& map) {
     if (left_ == 0) {
       if (band_ * kTiles >= map.tiles) return {};
       if (++word_ == map.words) {
         word_ = 0;
-        band_ += band_step_;
+        const int after_next = band_ + two_rounds_;
+        band_ = next_band_;
+        next_band_ = after_next;
       }
       if (band_ * kTiles >= map.tiles) return {};
       own_ = ahead_;
       left_ = max(1U, Group().bit_or(own_));  // a band with no taps must still write its bias
-      ahead_ = word_ + 1 < map.words ? mask_of(map, band_, word_ + 1)
-                                     : mask_of(map, band_ + band_step_, 0);
+      ahead_ = word_ + 1 < map.words ? mask_of(map, band_, word_ + 1) : mask_of(map, next_band_, 0);
     }
     const int bit = lowest_bit(left_);
     left_ &= left_ - 1;
@@ -67,7 +72,8 @@ class BandTaps {
   }
 
   int band_;
-  int band_step_;
+  int next_band_;
+  int two_rounds_;
   int word_ = -1;
   std::uint32_t left_ = 0;
   std::uint32_t own_ = 0;
@@ -165,7 +171,7 @@ struct BandProduct {
     VOXNEAR_UNROLL
     for (Turn& turn : turns) look_up(turn);
     prefetch_band(turns[0].tap.band);
-    prefetch_band(turns[0].tap.band + bands_at_once);
+    prefetch_band(2 * bands_at_once - 1 - turns[0].tap.band);
     while (turns[0].tap.band >= 0) {
       VOXNEAR_UNROLL
       for (Turn& turn : turns) {
