@@ -13,7 +13,7 @@ from voxnear import GridBatch, HashSet, NeighborIndex
 
 def huge(dtype, *shape):
     '''Zeros in a sparse file, which the cap on memory does not count.'''
-    with open("zeros", "wb") as file:
+    with open("zeros", "ab") as file:
         file.truncate(int(np.prod(shape)) * np.dtype(dtype).itemsize)
     return np.memmap("zeros", dtype, "r", shape=shape)
 
@@ -25,6 +25,7 @@ def lying(name, header):
 voxnear.set_num_threads(1)
 points = np.eye(3, dtype=np.float32)
 grid = GridBatch.from_coords([[0, 0, 0]])
+plan = grid.conv_plan(1)
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 try:
@@ -62,6 +63,21 @@ REFUSALS = {
     "HashSet(capacity=2**30)": "MemoryError",
     "HashSet(key_dim=7)": "ValueError: key_dim",
     "HashSet(key_dim=3).insert(huge('i4', 2**30 + 1, 3))": "ValueError: keys may have",
+    "grid.conv_plan(2000)": "ValueError: kernel_size must give at most",
+    "grid.conv_plan(1000, output=grid)": "MemoryError",
+    "voxnear.Sites(huge('i4', 2**31, 4))": "ValueError: indices must have at most",
+    "voxnear.Sites([[0, 0, 0, 0]], 2**31)": "ValueError: batch_size must be from 1",
+    "voxnear.pool(huge('f4', 1, 2**20 + 1), plan)": "ValueError: features must have from 1 to",
+    "voxnear.conv([[1.0]], huge('f8', 1, 1, 2**20 + 1), plan)": "ValueError: weight",
+    "voxnear.reduce_rows(huge('f4', 2**31), huge('i4', 2**31), 1)": "ValueError: rows may have",
+    "voxnear.reduce_rows([1.0], [0], 2**31)": "ValueError: count",
+    "voxnear.farthest_points(huge('f4', 2**31, 3), 1)": "ValueError: points may have at most",
+    "voxnear.normals(huge('f4', 2**31, 3))": "ValueError: points may have at most",
+    "voxnear.outliers(huge('f4', 2**31, 3))": "ValueError: points may have at most",
+    "voxnear.dbscan(huge('f4', 2**31, 3), 1, 1)": "ValueError: points may have at most",
+    "voxnear.voxel_downsample(huge('f4', 2**30 + 1, 3), 1)": "ValueError: points",
+    "voxnear.periodic_pairs(points, 1e4, [1, 1, 1])": "ValueError: ",
+    "voxnear.periodic_pairs(points * 2**29, 1, [1, 1, 1])": "ValueError: ",
     f"voxnear.read_points(lying('a.ply', {PLY!r}))": "FormatError: a.ply",
     f"voxnear.read_points(lying('a.pcd', {PCD!r}))": "FormatError: a.pcd",
 }

@@ -43,7 +43,13 @@ def tables(points, splits, device):
 
 def operators(points, splits, device):
     index = NeighborIndex(points, splits, device=device)
-    return [*voxnear.normals(index), voxnear.outliers(index), *voxnear.farthest_points(index, 200)]
+    return [
+        *voxnear.normals(index),
+        voxnear.outliers(index),
+        *voxnear.farthest_points(index, 200),
+        voxnear.dbscan(index, 0.03, 4),
+        *voxnear.periodic_pairs(points[:5000], 0.06, [1, 1.5, 2], [0, 100, 5000], device=device),
+    ]
 
 
 @pytest.mark.parametrize("work", [searches, grids, tables, operators])
