@@ -1,4 +1,26 @@
-"""Batched sparse voxel grids, exact neighbour search and a device hash map."""
+"""Sparse convolution, operators on points, exact neighbour search, voxel grids and a hash map.
+
+Arrays may be NumPy's, PyTorch's, CuPy's or any others that speak DLPack. Results come back in the
+library and the memory of a call's first array.
+
+These arguments mean the same wherever they appear:
+
+- `row_splits`: `[B + 1]` offsets that cut `[N, ...]` rows into a batch. Its clouds or grids are
+  called members, and member g is rows `row_splits[g]` up to `row_splits[g + 1]`.
+- `batch`: in place of `row_splits`, each row's member, sorted.
+- `lengths`: for `[B, N, ...]` arrays, how many rows of each member are not padding.
+- `device`: where to work, such as "cpu", "cuda:0" or "sycl:0". None is where the data is.
+- `stream`: the CUDA stream or SYCL queue that orders the work: a `Stream`, one of PyTorch or CuPy,
+  or a handle. None is the current stream of the arrays' library.
+- `index_dtype`: "int32" or "int64", the type of the rows in a result.
+- `check`: whether to check members and other arguments that lie on a GPU, which waits for it.
+
+Any call may raise these errors, and then leaves its objects as they were:
+
+- `ValueError` or `TypeError`: an argument, which the message names, is not as described.
+- `MemoryError`: the result does not fit.
+- `DeviceError`: the device is absent or lost.
+"""
 
 # In a conda environment NumPy loads the newer libstdc++, which PyTorch needs. Our library would
 # load the system's if it came first.

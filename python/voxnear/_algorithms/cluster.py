@@ -40,6 +40,10 @@ def dbscan(
 
     Raises:
         ValueError, TypeError: an argument, which the message names, is not as described.
+
+    Example:
+        >>> voxnear.dbscan([[0], [1], [5], [8], [9]], radius=1, min_points=2).tolist()
+        [0, 0, -1, 1, 1]
     """
     radius, min_points = number(radius, "radius"), integer(min_points, "min_points")
     index = index_of(points, row_splits, device, stream, lengths=lengths, batch=batch)

@@ -75,7 +75,11 @@ class Sites(_Derived):
         *,
         stream: Any = None,
     ) -> "ConvPlan":
-        """As `GridBatch.conv_plan`, for features in the order of these rows."""
+        """A plan for features in the order of these rows.
+
+        `kernel_size`, `stride`, `padding`, `dilation`, `shape` and `output` are those of
+        `GridBatch.conv_plan`. The output may be `Sites` too.
+        """
         sizes = kernel(kernel_size, stride, padding, dilation)
         return make_plan(self, sizes, extent(shape), output, stream)
 
@@ -211,8 +215,10 @@ def conv(
         ValueError, TypeError: a shape, a type or a device does not suit the plan or the features.
 
     Example:
+        >>> grid = voxnear.GridBatch.from_coords([[0, 0, 0], [0, 0, 1], [0, 0, 2]])
         >>> plan = grid.conv_plan(3, output=grid)
-        >>> y = voxnear.conv(x, np.ones((27, x.shape[1], 8), np.float32), plan)
+        >>> voxnear.conv(np.ones((3, 1)), np.ones((27, 1, 1)), plan).tolist()
+        [[2.0], [3.0], [2.0]]
     """
     warn_if_dropped("conv", "voxnear.torch.conv", features, weight, bias)
     maps = maps_of(plan)

@@ -73,6 +73,10 @@ def farthest_points(
 
     Raises:
         ValueError, TypeError: an argument, which the message names, is not as described.
+
+    Example:
+        >>> voxnear.farthest_points([[0], [1], [4], [9]], 3).indices.tolist()
+        [0, 3, 2]
     """
     wanted, starts = count_or_ratio(count, ratio), starts_of(start)
     wide = index_dtype_name(index_dtype) == "int64"

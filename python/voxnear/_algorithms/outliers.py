@@ -45,6 +45,10 @@ def outliers(
 
     Raises:
         ValueError, TypeError: an argument, which the message names, is not as described.
+
+    Example:
+        >>> voxnear.outliers([[0], [1], [2], [3], [50]], k=2, sigma=1).tolist()
+        [False, False, False, False, True]
     """
     k, sigma = integer(k, "k"), number(sigma, "sigma")
     index = index_of(points, row_splits, device, stream, lengths=lengths, batch=batch)

@@ -47,7 +47,7 @@ def describe(device: str) -> str:
 
 
 def set_num_threads(n: int) -> None:
-    """Bounds the threads of each CPU call. 0 restores the default, one for each usable core."""
+    """Bounds each CPU call to `n` threads. 0 restores the default, one for each usable core."""
     _core.set_num_threads(integer(n, "n", bits=32))
 
 
@@ -63,9 +63,10 @@ def release_memory(device: str) -> None:
 
 
 class Stream:
-    """A new CUDA stream or SYCL queue, to pass as `stream=`.
+    """A new CUDA stream or SYCL queue on `device`, to pass as `stream=`.
 
-    PyTorch's and CuPy's streams can be passed as they are.
+    `in_order=False` makes a SYCL queue that runs out of order. PyTorch's and CuPy's streams can be
+    passed to calls as they are.
     """
 
     def __init__(self, device: str, *, in_order: bool = True) -> None:

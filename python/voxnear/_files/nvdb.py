@@ -59,10 +59,16 @@ def save_nvdb(
     *,
     stream: Any = None,
 ) -> None:
-    """Writes a batch as index grids, with their names. The file appears whole or not at all.
+    """Writes a batch as NanoVDB's index grids, with their names.
 
-    `channels` maps names to arrays with one row for each voxel. `codec` is "none", "zip" or "blosc"
-    for NanoVDB's container, or "raw" for the grids back to back.
+    Args:
+        path: the file, which appears whole or not at all.
+        grid: a batch with at least one member.
+        channels: arrays by name, each with one row for each voxel.
+        codec: "none", "zip" or "blosc" for NanoVDB's container, or "raw" for the grids alone.
+
+    Raises:
+        OSError: the system refuses the file.
     """
     core = _core_of(grid, "grid")
     stored = _CODECS[choice(codec, "codec", _CODECS)]
@@ -85,9 +91,15 @@ def load_nvdb(
 ) -> NvdbContents:
     """A file's grids as one batch on `device`, and their channels as NumPy arrays.
 
-    The values of a value grid, or of an fVDB tensor, are the channel "values". `names` picks grids,
-    which keep the file's order. They must have the same channels, unless `channels` is off.
-    A cut, corrupt or unsupported file raises a `FormatError` that names the place.
+    Args:
+        path: a container or a raw file of NanoVDB 32.
+        names: the grids to load, which keep the file's order. By default all are loaded.
+        channels: whether to load the channels, which must then be the same in all those grids. The
+            values of a value grid, or of an fVDB tensor, are the channel "values".
+
+    Raises:
+        FormatError: the file is cut, corrupt or unsupported. The message names the place.
+        OSError: the system refuses the file.
     """
     if not isinstance(channels, (bool, int, np.bool_)):
         raise TypeError(f"channels must be True or False, but is {channels!r}")
@@ -99,7 +111,10 @@ def load_nvdb(
 
 
 def inspect_nvdb(path: str | os.PathLike[str]) -> list[NvdbGridInfo]:
-    """Describes a file's grids, those that `load_nvdb` refuses too, and verifies checksums."""
+    """Describes the grids in the file at `path`, and verifies their checksums.
+
+    It has the errors of `load_nvdb`, but describes unsupported grids too.
+    """
     return [
         NvdbGridInfo(
             decode_names([info.name])[0],

@@ -57,6 +57,16 @@ class GridBatch:
     Voxels are numbered in NanoVDB's order, member after member; that number is the voxel's *row* in
     any array of per-voxel data. The centre of voxel `ijk` is at `origin + ijk * voxel_size`; each
     of those two is given as a number, three numbers or `[B, 3]`.
+
+    A method that changes the voxels returns a new batch. It raises a `ValueError` if a coordinate
+    would leave int32.
+
+    Example:
+        >>> grid = voxnear.GridBatch.from_coords([[0, 0, 0], [5, 0, 0]]).dilate()
+        >>> grid.num_voxels
+        54
+        >>> grid.lookup([[-1, -1, -1], [9, 9, 9]]).tolist()
+        [0, -1]
     """
 
     __slots__ = ("__weakref__", "_device", "_grid", "_source")
@@ -165,9 +175,9 @@ class GridBatch:
         batch: Array = None,
         stream: Any = None,
     ) -> "GridBatch":
-        """The voxels at `[N, 3]` int32 or int64 coordinates, which may repeat.
+        """The voxels at the `[N, 3]` int32 or int64 coordinates `ijk`, which may repeat.
 
-        Members are given as for `from_points`.
+        They may also be `[B, N, 3]`, with optional `lengths`.
         """
         with Call.build(ijk, device, stream) as call:
             refuse_number(row_splits, "voxel_size")
@@ -190,7 +200,10 @@ class GridBatch:
         *,
         stream: Any = None,
     ) -> "GridBatch":
-        """The inverse of `leaves`. A member's leaves may be in any order, repeat, or be empty."""
+        """The inverse of `leaves`, from `origins` and `masks` as `Leaves` describes them.
+
+        `row_splits` counts leaves. A member's leaves may be in any order, repeat, or be empty.
+        """
         with Call.build(origins, device, stream) as call:
             grid = _core.GridBatch.from_leaves(
                 call.array(origins, "origins"),
@@ -210,7 +223,7 @@ class GridBatch:
         *,
         stream: Any = None,
     ) -> "GridBatch":
-        """The voxels (i, j, k) at which a bool array of `[X, Y, Z]` or `[B, X, Y, Z]` is true."""
+        """The voxels (i, j, k) at which a bool `mask` of `[X, Y, Z]` or `[B, X, Y, Z]` is true."""
         with Call.build(mask, device, stream) as call:
             active = call.array(mask, "mask")
             grid = _core.GridBatch.from_dense(active, *_place(call, voxel_size, origin))
@@ -265,11 +278,18 @@ class GridBatch:
         return_distance: bool = False,
         stream: Any = None,
     ) -> "GridBatch | tuple[GridBatch, Array]":
-        """The voxels whose centre is within `band` voxels of a triangle.
+        """The voxels whose centre is near a triangle. Triangles that are not finite are skipped.
 
-        `faces` is `[F, 3]`, and indexes its own member's `[V, 3]` vertices. Triangles that are not
-        finite are skipped. `return_distance` also gives each voxel's unsigned world distance, as
-        float32; voxels must then be cubes.
+        Args:
+            vertices: `[V, 3]`.
+            faces: `[F, 3]` rows of the vertices, counted within their own member.
+            band: how far a centre may be from a triangle, in voxels.
+            vertex_splits, face_splits: the row splits of both, for a batch of meshes.
+            return_distance: also gives each voxel's unsigned distance in world units, as float32.
+                Voxels must then be cubes.
+
+        Returns:
+            The grids, or with `return_distance` the grids and the distances.
         """
         if return_distance:
             warn_if_dropped("GridBatch.from_mesh", None, vertices)
@@ -301,7 +321,10 @@ class GridBatch:
 
     @staticmethod
     def concat(grids: Iterable["GridBatch"], *, stream: Any = None) -> "GridBatch":
-        """The members of one or more batches on one device. It answers as the first does."""
+        """The members of one or more `grids` on one device, in turn, as one batch.
+
+        Its arrays come back in the library of the first.
+        """
         batches = list(grids)
         cores = [_core_of(grid, "each of grids") for grid in batches]
         if not batches:
@@ -398,11 +421,11 @@ class GridBatch:
         return self._derive(stream, self._grid.coarsen, per_axis(factor, "factor"))
 
     def dilate(self, steps: int = 1, connectivity: int = 26, *, stream: Any = None) -> "GridBatch":
-        """Adds each voxel's 6, 18 or 26 neighbours, `steps` times."""
+        """Adds each voxel's neighbours, `steps` times. `connectivity` counts them: 6, 18 or 26."""
         return self._derive(stream, self._grid.dilate, *morphology(steps, connectivity))
 
     def erode(self, steps: int = 1, connectivity: int = 26, *, stream: Any = None) -> "GridBatch":
-        """Drops the voxels that lack one of their 6, 18 or 26 neighbours, `steps` times."""
+        """Drops the voxels that lack a neighbour, `steps` times. `connectivity` is 6, 18 or 26."""
         return self._derive(stream, self._grid.erode, *morphology(steps, connectivity))
 
     def prune(self, keep: Array, *, stream: Any = None) -> "GridBatch":
@@ -411,7 +434,7 @@ class GridBatch:
             return self._of(self._grid.prune(call.array(keep, "keep"), call.stream), self._source)
 
     def merge(self, other: "GridBatch", *, stream: Any = None) -> "GridBatch":
-        """The union, member by member. The transforms must be equal up to rounding."""
+        """The union with `other`, member by member. Transforms must be equal up to rounding."""
         return self._derive(stream, self._grid.merge, _core_of(other, "other"))
 
     def intersect(self, other: "GridBatch", *, stream: Any = None) -> "GridBatch":
@@ -434,9 +457,18 @@ class GridBatch:
     ) -> "GridBatch":
         """Every coarse voxel that reaches an active voxel of this, the fine grid.
 
-        On each axis `fine = stride * coarse + dilation * tap - padding`. Padding defaults to
-        `dilation * ((kernel_size - 1) // 2)`. `shape` is this grid's extent from 0, and cuts the
-        result to that of a dense convolution.
+        On each axis `fine = stride * coarse + dilation * tap - padding`. Each size is one integer, or
+        one for each axis.
+
+        Args:
+            kernel_size: the number of taps.
+            stride: the fine voxels from one coarse voxel to the next.
+            padding: by default `dilation * ((kernel_size - 1) // 2)`.
+            dilation: the fine voxels from one tap to the next.
+            shape: this grid's extent from 0. It cuts the result to that of a dense convolution.
+
+        Raises:
+            ValueError: a voxel lies outside `shape`.
         """
         sizes = kernel(kernel_size, stride, padding, dilation)
         return self._derive(stream, self._grid.conv_grid, *sizes, extent(shape))
@@ -451,9 +483,10 @@ class GridBatch:
         *,
         stream: Any = None,
     ) -> "GridBatch":
-        """Every fine voxel that this, the coarse grid, reaches by the relation of `conv_grid`.
+        """Every fine voxel that this, the coarse grid, reaches.
 
-        `shape` is the fine side's extent from 0, and so cuts the result.
+        `kernel_size`, `stride`, `padding` and `dilation` are those of `conv_grid`. `shape` is the
+        fine side's extent from 0, and so cuts the result.
         """
         sizes = kernel(kernel_size, stride, padding, dilation)
         return self._derive(stream, self._grid.conv_transpose_grid, *sizes, extent(shape))
@@ -471,8 +504,10 @@ class GridBatch:
     ) -> "ConvPlan":
         """A plan for `voxnear.conv` and `voxnear.pool`, from this grid to `output`.
 
-        The sizes are those of `conv_grid`, which also gives the default output. `output=self` is a
-        submanifold convolution.
+        Args:
+            kernel_size, stride, padding, dilation, shape: as for `conv_grid`.
+            output: the grid whose rows the plan writes. By default it is that of `conv_grid`. This
+                grid itself gives a submanifold convolution.
         """
         from voxnear._algorithms.conv import make_plan  # which imports this module
 
@@ -492,10 +527,15 @@ class GridBatch:
         index_dtype: Any = "int32",
         stream: Any = None,
     ) -> Array:
-        """`[coarse voxels, taps]`: the row in this, the fine grid, that each tap reaches, or -1.
+        """The row in this, the fine grid, that each tap of each voxel of `coarse` reaches.
 
-        The sizes are those of `conv_grid`; `shape` is only checked, since `coarse` is given. Taps
-        run with z fastest. With `pairs` the same map comes as `KernelPairs`.
+        Args:
+            kernel_size, stride, padding, dilation: as for `conv_grid`.
+            shape: this grid's extent from 0, which is only checked.
+            pairs: whether to give the map as `KernelPairs`.
+
+        Returns:
+            `[coarse voxels, taps]` rows, with -1 where there is no voxel. Taps run with z fastest.
         """
         relation = _core_of(coarse, "coarse"), *kernel(kernel_size, stride, padding, dilation)
         if shape is not None:
@@ -512,7 +552,7 @@ class GridBatch:
             return call.result(self._grid.coords(call.stream))
 
     def centers(self, dtype: Any = "float64", *, stream: Any = None) -> Array:
-        """`[voxels, 3]` float32 or float64: each row's centre in the world."""
+        """`[voxels, 3]`: each row's centre in the world. `dtype` is float32 or float64."""
         with self._call(stream) as call:
             return call.result(self._grid.centers(dtype_name(dtype, "dtype"), call.stream))
 
@@ -532,10 +572,10 @@ class GridBatch:
         check: bool = True,
         stream: Any = None,
     ) -> Array:
-        """The row of each of `[N, 3]` int32 or int64 coordinates, or -1.
+        """The row of each of the `[N, 3]` int32 or int64 coordinates `ijk`, or -1.
 
-        They may also be `[B, N, 3]` with optional `lengths`, or one of `[3]`; the result has their
-        leading axes. `check=False` skips the check of members that are on a GPU, and its wait.
+        They may also be `[B, N, 3]` with optional `lengths`, or one of `[3]`. The result has their
+        leading axes.
         """
         with self._call(stream, ijk) as call:
             grid, wide = self._grid, wide_rows(index_dtype)

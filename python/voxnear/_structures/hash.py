@@ -107,12 +107,7 @@ def _own_call(device: _core.Device, stream: Any = None) -> Call:
 
 
 class _HashTable:
-    """What `HashMap` and `HashSet` share.
-
-    Keys come as `[..., key_dim]`, or `[N]` if `key_dim` is 1, of int16, int32 or int64; results
-    have their leading axes. A key's slot stays the same until the key is erased. A call that
-    raises leaves the table as it was.
-    """
+    """What `HashMap` and `HashSet` share."""
 
     _table: _core.HashMap
     _specs: _Specs
@@ -192,7 +187,7 @@ class _HashTable:
             return call.view(self._table.keys())
 
     def find(self, keys: Array, *, check: bool = True, stream: Any = None) -> Array:
-        """Each key's slot, or -1.
+        """The slot of each of the `keys`, or -1.
 
         Keys of a wider type than the table's are checked against its range, which takes a wait.
         With `check=False`, a key outside the range is a miss.
@@ -248,14 +243,21 @@ class _HashTable:
         return self.to(self._table.device, stream=stream)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes an `.npz` file, which Open3D can load too."""
+        """Writes an `.npz` file to `path`, whole or not at all. Open3D can load it too."""
         hash_files.write(path, self._contents())
 
     @classmethod
     def load(
         cls: type[_Self], path: str | os.PathLike[str], *, device: Any = "cpu", stream: Any = None
     ) -> _Self:
-        """Reads a file of `save` or of Open3D, whose arrays are named "value_000" and so on."""
+        """Reads the file at `path`, which `save` or Open3D wrote.
+
+        Open3D's arrays get the names "value_000" and so on.
+
+        Raises:
+            FormatError: the file is cut, corrupt, or of a newer version.
+            OSError: the system refuses the file.
+        """
         with _own_call(to_device(device), stream) as call:
             contents = hash_files.read(path)
             table = cls.__new__(cls)
@@ -297,7 +299,22 @@ class _HashTable:
 class HashMap(_HashTable):
     """A map from keys of 1 to 6 integers to rows of any number of value arrays.
 
-    `values` maps each array's name to `(dtype, row shape)`, or to a dtype for one number a key.
+    Calls take many `keys` at once: `[..., key_dim]`, or `[N]` if `key_dim` is 1, of int16, int32 or
+    int64. Results have their leading axes. A key's slot is its row in `keys` and in each of
+    `values`, and stays the same until the key is erased.
+
+    Args:
+        key_dim: the integers in a key.
+        key_dtype: their type in the table: int16, int32 or int64.
+        values: each array's name, and `(dtype, row shape)` or a dtype for one number a key.
+        capacity: the keys that the table takes before it first grows.
+
+    Example:
+        >>> table = voxnear.HashMap(key_dim=2, values={"weight": "float32"})
+        >>> table.insert([[3, 4], [0, 7], [3, 4]], {"weight": [1, 2, 3]}).slots.tolist()
+        [0, 1, 0]
+        >>> table.values["weight"][table.find([[0, 7]])].tolist()
+        [2.0]
     """
 
     def __init__(
@@ -337,7 +354,10 @@ class HashMap(_HashTable):
 
 
 class HashSet(_HashTable):
-    """A set of keys of 1 to 6 integers, each with a slot."""
+    """A set of keys of 1 to 6 integers, each with a slot.
+
+    It is a `HashMap` without values, and takes the same `key_dim`, `key_dtype` and `capacity`.
+    """
 
     def __init__(
         self,

@@ -90,6 +90,14 @@ class NeighborIndex:
     - `out`: the caller's arrays for the results, in the same order; None for one to allocate.
     - `scratch_bytes`: bounds the tiles of distances and candidates.
     - `check`: whether to check the members and radii that are on a GPU, which waits for it.
+
+    Example:
+        >>> index = voxnear.NeighborIndex([[0, 0], [3, 4], [9, 9]])
+        >>> indices, distances = index.knn([[0, 0]], 2)
+        >>> indices.tolist(), distances.tolist()
+        ([[0, 1]], [[0.0, 5.0]])
+        >>> index.count(None, 5).tolist()
+        [2, 2, 1]
     """
 
     def __init__(

@@ -80,7 +80,7 @@ def _run(arguments: argparse.Namespace) -> Report:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs a command. The status is 0, 1 if it failed, or 2 if its arguments are wrong."""
+    """Runs the command in `argv`, by default the process's own, and returns its exit status."""
     try:
         arguments = _parser().parse_args(argv)
         to_stdout = is_standard_output(getattr(arguments, "output", None))

@@ -3,6 +3,18 @@
 The calls take Dask arrays and give Dask arrays, whose bytes are those of the calls in memory
 whatever the chunks and the order of rows. Before it returns, each call reads its points twice to
 plan its tiles. The work itself waits for `compute`, on Dask's current scheduler.
+
+An operator has the arguments and the errors of its namesake in `voxnear`, and these two, of which
+neither changes a result:
+
+- `tile_size`: about how many points a task holds. It is a million by default, and fewer for a large
+  k.
+- `device`: where the workers search. Only they need have it.
+
+Example:
+    >>> points = np.arange(6.0).reshape(6, 1) ** 2
+    >>> voxnear.dask.knn(points, None, 2, tile_size=2).indices[:, 1].compute().tolist()
+    [1, 0, 1, 2, 3, 4]
 """
 
 from voxnear._extras import need

@@ -64,7 +64,7 @@ def _lazy(array: Any, name: str) -> Any:
     if isinstance(array, np.memmap) and array.ndim > 0:
         return _views(array)
     with Call(CPU, HOST) as call:
-        # What only looks like NumPy's, as the arrays of Zarr and HDF5 do, is read a chunk at a time.
+        # An array of Zarr or HDF5 only looks like NumPy's, and is read a chunk at a time.
         is_stored = library_of(array) is NUMPY and hasattr(array, "dtype")
         if isinstance(array, np.ndarray) or not is_stored:
             array = _as_numpy(call, call.array(array, name))
@@ -78,7 +78,7 @@ def _floats(block: NDArray[Any], name: str, dtype: str | None) -> NDArray[Any]:
 
 
 def as_points(points: Any, axes: int | None = None) -> Any:
-    """`[N, d]` points of the type that a call in memory would give them, with d = `axes` if given."""
+    """`[N, d]` points of the type that a call in memory would give them. `axes` demands a d."""
     return _as_floats(points, "points", None, axes)
 
 

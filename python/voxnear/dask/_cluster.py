@@ -115,8 +115,8 @@ def dbscan(
 ) -> Any:
     """`voxnear.dbscan`, as an `[N]` Dask array in the points' chunks.
 
-    Labels are int32, as in memory, or int64 for more than 2^31 points. The arguments and errors are
-    those of `voxnear.dbscan` and of `knn`.
+    `radius` and `min_points` are as there. Labels are int32, as in memory, or int64 for more than
+    2^31 points.
     """
     points = as_points(points)
     voxnear.dbscan(no_rows(points), radius, min_points)

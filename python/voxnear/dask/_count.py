@@ -115,8 +115,8 @@ def count(
 ) -> Any:
     """The number of points within `radius` of each query, as `NeighborIndex.count` finds it.
 
-    The result is a `[Q]` Dask array of int64, in the queries' chunks. `radius` is one number. The
-    other arguments and the errors are those of `knn`.
+    The result is a `[Q]` Dask array of int64, in the queries' chunks. `radius` is one number.
+    `points`, `queries`, `exclude_self` and the errors are those of `knn`.
     """
     points = as_points(points)
     queries, radius = as_queries(queries, points), number(radius, "radius")

@@ -78,7 +78,7 @@ def voxel_downsample(
     those whose first point is in chunk i of the points, so its size is not known beforehand.
     `inverse` is int64. One task holds all points of a voxel, however many those are.
 
-    The other arguments and the errors are those of `voxnear.voxel_downsample` and of `knn`.
+    `voxel_size`, `reduce`, `keep` and `origin` are those of the call in memory.
     """
     points = as_points(points, 3)
     if isinstance(features, Mapping):

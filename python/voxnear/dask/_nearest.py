@@ -276,8 +276,7 @@ def normals(
 ) -> Normals:
     """`voxnear.normals`, as two `[N, 3]` Dask arrays in the points' chunks.
 
-    `toward` is one place, or `[N, 3]` with one for each point. The other arguments and the errors
-    are those of `voxnear.normals` and of `knn`.
+    `k` and `radius` are as there. `toward` is one place, or `[N, 3]` with one for each point.
     """
     return Normals(*from_normals(Normals, points, k, radius, toward, tile_size, device))
 
@@ -310,8 +309,7 @@ def outliers(
 ) -> Any:
     """`voxnear.outliers`, as an `[N]` Dask array of bools in the points' chunks.
 
-    The mean and the deviation are those of the whole cloud. The arguments and errors are those of
-    `voxnear.outliers` and of `knn`.
+    `k` and `sigma` are as there. The mean and the deviation are those of the whole cloud.
     """
     points = as_points(points)
     like = voxnear.outliers(no_rows(points), k, sigma=sigma)

@@ -1,12 +1,20 @@
-"""Neighbour search as PyTorch operators, for autograd, `torch.compile` and CUDA graphs.
+"""PyTorch operators, for autograd, `torch.compile` and CUDA graphs.
 
-Each function builds an index and searches it. To search one cloud many times, keep a
-`voxnear.NeighborIndex`, which takes tensors too.
+Each search builds an index. To search one cloud many times, keep a `voxnear.NeighborIndex`, which
+takes tensors too. Indices are int64. Distances are differentiable in the points and the queries.
 
-A batch is given as `row_splits`, as PyTorch Geometric's sorted `batch` vector, or as `[B, N, d]`
-with optional `lengths`. Checking those on a GPU costs a wait; `check=False` skips it, and a `batch`
-vector then needs `batch_size`.
-Indices are int64. Distances are differentiable in the points and the queries.
+These arguments mean the same wherever they appear:
+
+- `points`: `[N, d]`, or `[B, N, d]`.
+- `queries`: `[Q, d]` or `[B, Q, d]`. None searches the points themselves, and then `exclude_self`
+  leaves out each one's own row.
+- `row_splits`, `batch`, `lengths`: the members of the points, as in `voxnear`. `query_row_splits`,
+  `query_batch` and `query_lengths` are those of the queries.
+- `check`: whether to check members that lie on a GPU, which waits for it. Without the check, a
+  `batch` vector needs `batch_size`, the number of members.
+- `metric`: "l2", "l1" or "linf". `squared` gives squared L2 distances.
+
+The errors are those of `voxnear`.
 """
 
 from torch import Tensor
@@ -83,7 +91,14 @@ def knn(
     exclude_self: bool = False,
     check: bool = True,
 ) -> KnnResult:
-    """The k nearest points to each query. `queries=None` searches the points themselves."""
+    """The `k` nearest points to each query, from near to far.
+
+    Example:
+        >>> points = torch.tensor([[0.0], [3.0]], requires_grad=True)
+        >>> voxnear.torch.knn(points, torch.tensor([[2.0]]), 1).distances.sum().backward()
+        >>> points.grad.tolist()
+        [[0.0], [1.0]]
+    """
     clouds = _clouds(points, queries)
     padding = as_tensors(lengths, query_lengths)
     members = (*as_tensors(row_splits, query_row_splits, batch, query_batch), batch_size, check)
@@ -174,7 +189,16 @@ def knn_graph(
     batch_size: int | None = None,
     metric: str = "l2",
 ) -> Tensor:
-    """PyTorch Geometric's `[2, E]` `edge_index`, with an edge to each point from its k nearest."""
+    """A graph with an edge to each point from its `k` nearest, as in PyTorch Geometric.
+
+    Args:
+        x: the points.
+        loop: whether a point counts among its own neighbours.
+        flow: "source_to_target" puts the neighbours in row 0, and "target_to_source" in row 1.
+
+    Returns:
+        The `[2, E]` `edge_index`.
+    """
     members = (*as_tensors(row_splits, batch), batch_size)
     edges: Tensor = _operators.knn_graph(
         _nodes(x), metric, loop, _to_target(flow), *members, size(k, "k"), *as_tensors(lengths)
@@ -195,8 +219,15 @@ def radius_graph(
     batch_size: int | None = None,
     metric: str = "l2",
 ) -> Tensor:
-    """An `edge_index` with an edge to each point from all within `r`, or from the nearest
-    `max_num_neighbors` of those."""
+    """A graph with an edge to each point from all within the radius `r`.
+
+    Args:
+        x, loop, flow: as for `knn_graph`.
+        max_num_neighbors: keeps only this many of the nearest.
+
+    Returns:
+        The `[2, E]` `edge_index`.
+    """
     members = (*as_tensors(row_splits, batch), batch_size)
     most = None if max_num_neighbors is None else size(max_num_neighbors, "max_num_neighbors")
     edges: Tensor = _operators.radius_graph(

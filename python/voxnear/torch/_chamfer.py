@@ -148,7 +148,8 @@ def chamfer(
     Args:
         a, b: `[N, d]` or `[B, N, d]` points. A side that needs no gradient and does not change may
             be a `NeighborIndex`, whose points that are not finite are left out.
-        a_lengths, a_row_splits, a_batch: the clouds of `a`, as for `knn`; those of `b` likewise.
+        a_lengths, a_row_splits, a_batch: the clouds of `a`, as for `knn`.
+        b_lengths, b_row_splits, b_batch: those of `b`.
         batch_size: the number of clouds of the batch vectors, which spares a wait.
         weights: `[B]` factors of the clouds' losses. The mean then divides by their sum.
         batch_reduction: "mean", "sum", or None for a loss for each cloud.

@@ -293,7 +293,8 @@ def conv(
     """`voxnear.conv` with gradients, to any order, for the features, the weight and the bias.
 
     It follows autocast, never waits for the GPU, and gives the same bytes on every run, as do its
-    gradients. With a plan that was made beforehand it compiles with `fullgraph=True`.
+    gradients. With a plan that was made beforehand it compiles with `fullgraph=True`. `allow_tf32`
+    applies to the gradients too.
     """
     given = {"features": features, "weight": weight} | ({} if bias is None else {"bias": bias})
     return autocast_conv(features, weight, bias, _operands(plan, **given), False, allow_tf32)
@@ -302,7 +303,8 @@ def conv(
 def pool(features: Tensor, plan: ConvPlan, reduce: str = "max") -> Tensor:
     """`voxnear.pool` with a gradient. Every input that equals a maximum gets its whole gradient.
 
-    As PyTorch's own pooling does, it keeps the features' type under autocast.
+    `plan` and `reduce` are as there. As PyTorch's own pooling does, it keeps the features' type
+    under autocast.
     """
     operands = _operands(plan, features=features)
     result: Tensor = pool_rows(features, *operands, choice(reduce, "reduce", POOLINGS))

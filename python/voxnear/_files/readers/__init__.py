@@ -131,8 +131,13 @@ def read_cloud(
 ) -> Cloud:
     """The points of `read_points`, with their fields and the file's CRS.
 
-    `fields` names those to read; by default all are. Each keeps the file's type. One that the file
-    lacks raises a `ValueError`. The other arguments and errors are those of `read_points`.
+    Args:
+        path, columns, delimiter, encoding, width: as for `read_points`.
+        fields: the names of those to read; by default all. Each keeps the file's type.
+
+    Raises:
+        ValueError: the file lacks one of `fields`.
+        FormatError, OSError: as for `read_points`.
     """
     request = Request(fields, columns=columns, delimiter=delimiter, encoding=encoding, width=width)
     request.whole = True
@@ -149,17 +154,21 @@ def read_points(
 ) -> Floats:
     """The `[N, 3]` points of a cloud, or the vertices of a mesh, in the file's order.
 
-    Reads LAS, LAZ, E57, PTX, PLY, PCD, KITTI .bin, .npy, XYZ, CSV, TXT, OBJ, STL and OFF. The
-    result is float32 where the file's own type fits in that, and float64 otherwise. NaN rows are
-    kept.
+    A `FileWarning` reports lines that hold numbers and are skipped.
 
-    - `columns` gives x, y and z as three names, or as three positions from 0.
-    - `delimiter` is the character between a table's cells; " " stands for any run of blanks.
-    - `encoding` is that of a text file. UTF-8, UTF-16 and UTF-32 need not be named.
-    - `width` is the number of float32 in a row of a .bin.
+    Args:
+        path: a LAS, LAZ, E57, PTX, PLY, PCD, KITTI .bin, .npy, XYZ, CSV, TXT, OBJ, STL or OFF file.
+        columns: x, y and z, as three names or as three positions from 0.
+        delimiter: the character between a table's cells; " " stands for any run of blanks.
+        encoding: that of a text file. UTF-8, UTF-16 and UTF-32 need not be named.
+        width: the number of float32 in a row of a .bin.
 
-    A cut, corrupt or ambiguous file raises a `FormatError` that names the place. A `FileWarning`
-    reports lines that hold numbers and are skipped.
+    Returns:
+        float32 where the file's own type fits in that, and float64 otherwise. NaN rows are kept.
+
+    Raises:
+        FormatError: the file is cut, corrupt or ambiguous. The message names the place.
+        OSError: the system refuses the file.
     """
     request = Request(columns=columns, delimiter=delimiter, encoding=encoding, width=width)
     return read_file(path, request)[0].points
@@ -170,8 +179,9 @@ def read_mesh(
 ) -> Mesh:
     """The `[V, 3]` vertices and `[F, 3]` int32 triangles of a PLY, OBJ, STL or OFF file.
 
-    Vertices, arguments and errors are those of `read_points`. Polygons, concave ones too, and
-    triangle strips become triangles that cover the same surface.
+    Polygons, concave ones too, and triangle strips become triangles that cover the same surface.
+    `path`, `columns`, `encoding` and the errors are those of `read_points`. A file without faces
+    raises a `FormatError` too.
     """
     cloud, faces = read_file(path, Request(faces=True, columns=columns, encoding=encoding))
     if len(faces) == 0:

@@ -22,13 +22,23 @@ SUFFIXES = list(_WRITERS)
 
 
 def write_cloud(path: str | os.PathLike[str], cloud: Cloud) -> None:
-    """Writes a cloud as LAS, LAZ, PLY, PCD or CSV, by the name's suffix.
+    """Writes a cloud as LAS, LAZ, PLY, PCD or CSV.
 
-    The file appears whole or not at all. A cloud that was read from LAS keeps its point format,
-    scale, offset and records in LAS, and its new fields become extra bytes.
+    A `FileWarning` reports whatever the format cannot hold, before the file is replaced.
 
-    A `FileWarning` reports whatever the format cannot hold, before the file is replaced. An unknown
-    suffix or arrays that do not fit raise a `ValueError`, and the system's refusals an `OSError`.
+    Args:
+        path: the file, whose suffix gives the format. It appears whole or not at all.
+        cloud: what to write. One that was read from LAS keeps its point format, scale, offset and
+            records in LAS, and its new fields become extra bytes.
+
+    Raises:
+        ValueError: the suffix is unknown, or the cloud's arrays do not fit together.
+        OSError: the system refuses the file.
+
+    Example:
+        >>> voxnear.write_cloud("a.ply", voxnear.Cloud([[1.5, 2, 3]], {"label": np.uint8([7])}))
+        >>> voxnear.read_cloud("a.ply").fields["label"].tolist()
+        [7]
     """
     path = as_path(path)
     if not isinstance(cloud, Cloud):
