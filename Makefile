@@ -1,10 +1,11 @@
 # The everyday commands. Each sets up whatever it needs, and says what it installs.
 #
-#   make demo [FILES="a.ply b.las"]   the main job on the best device present
+#   make demo [FILES="a.ply b.las"]   grids, neighbours and a cleaned survey, on the best device present
 #   make test [SYCL=1] [REQUIRE=cuda] the C++ and Python tests; REQUIRE fails if a device is absent
 #   make bench [PATTERN=knn]          the benchmarks, beside the peers that can be installed
 #   make sanitize                     the CPU's C++ tests under ASan and UBSan
 #   make wheel                        a wheel for every GPU from sm_75; CUDAARCHS=90 for fewer
+#   make reference                    the Python and C++ reference, in build/reference
 #   make lint | format | check-install | check-architectures | clean
 
 PYTHON ?= python3
@@ -31,7 +32,7 @@ VOXNEAR_REQUIRE := $(VOXNEAR_REQUIRE),sycl
 RUN := LD_LIBRARY_PATH="$(SYCL_ROOT)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" SYCL_CACHE_PERSISTENT=1
 endif
 
-# The kernels that the demo does not run. It builds them after it has shown its results.
+# The kernels that the demo's first part does not run. It builds them after it has shown that part.
 NOT_IN_DEMO := algorithms/|hash/|search/(cells|gemm|kd_tree)/|grid/nanovdb/kernels/read$(if $(FILES),,|grid/mesh/)
 HAS_GPU = $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),AUTO,OFF)
 
@@ -42,16 +43,17 @@ build_demo = cmake --preset demo --log-level=NOTICE -DPython_EXECUTABLE="$(PY)" 
   -DVOXNEAR_SYCL_ROOT="$(SYCL_ROOT)" -DVOXNEAR_LEAVE_OUT='$(1)' $(CMAKE_FLAGS) >/dev/null && \
   cmake --build build/quick -j $(JOBS) --target voxnear_python
 
-.PHONY: demo test sanitize bench lint format wheel check-install check-architectures clean build configure system peers
+.PHONY: demo test sanitize bench reference lint format wheel check-install check-architectures clean build configure system peers
 .NOTPARALLEL:
 
 demo: $(VENV)/.build $(if $(SYCL_ROOT),$(SYCL_ROOT)/bin/icpx)
 	@$(call build_demo,$(if $(wildcard build/quick/whole),,$(NOT_IN_DEMO)))
 	@$(call import_from,build/quick)
-	$(RUN) "$(PY)" examples/demo.py $(FILES)
-	@test -f build/quick/whole || printf '\nBuilding the other operations, for $(VENV)/bin/voxnear and $(VENV)/bin/python\n'
+	$(RUN) "$(PY)" examples/demo.py --only search $(FILES)
+	@test -f build/quick/whole || printf '\nBuilding the other operations\n'
 	@{ $(call build_demo,); } >build/quick/log || { cat build/quick/log; false; }
 	@touch build/quick/whole
+	$(RUN) "$(PY)" examples/demo.py --only survey $(FILES)
 
 test: build $(VENV)/.test
 	ctest --preset dev -j $(JOBS)
@@ -67,6 +69,14 @@ sanitize: system
 bench: CMAKE_FLAGS += -DVOXNEAR_BENCHMARKS=ON
 bench: $(VENV)/.bench peers build
 	$(RUN) "$(PY)" benchmarks/run.py '$(PATTERN)'
+
+# The modules for PyTorch are imported to be read, so this needs a PYTHON that has it.
+reference: build $(VENV)/.reference
+	@scripts/install-packages.sh doxygen
+	rm -rf build/reference
+	"$(PY)" -m pdoc --docformat google --no-show-source -o build/reference/python \
+	  voxnear voxnear.torch voxnear.spconv voxnear.spconv.pytorch voxnear.spconv.utils voxnear.dask voxnear.open3d
+	doxygen docs/Doxyfile
 
 lint: build $(VENV)/.lint
 	@scripts/install-packages.sh clang-format-22 clang-tidy-22

@@ -1,10 +1,10 @@
-"""The main job on the best device present: a batch of scans in, voxel grids and neighbours out.
+"""Two jobs on the best device present, with their results in build/demo.
 
-    python examples/demo.py [FILE ...]
-
-With no files it generates street scenes. The results go to build/demo.
+The first makes voxel grids and finds neighbours in a batch of scans. The second cleans a survey,
+adds its normals, and draws its slopes. With no files, both generate their input.
 """
 
+import argparse
 import shlex
 import sys
 from pathlib import Path
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import numpy.typing as npt
 
+import voxnear
 from voxnear.cli import main
 
 FOLDER = Path("build/demo")
@@ -38,14 +39,46 @@ def generate_scans(count: int) -> list[str]:
     return paths
 
 
+def generate_survey(count: int = 500_000, side: float = 200.0) -> str:
+    """An aircraft's view of houses on hills, in UTM, with a stray return among every thousand."""
+    random = np.random.default_rng(0)
+    x, y = random.uniform(0, side, (2, count))
+    z = 6 * np.sin(x / 31) * np.cos(y / 43) + random.normal(0, 0.01, count)
+    from_ridge = np.abs(y % 40 - 20)
+    is_roof = (np.abs(x % 50 - 25) < 9) & (from_ridge < 6)
+    z += is_roof * (9 - 0.7 * from_ridge)
+    z[::1000] += random.uniform(15, 60, len(z[::1000]))
+    path = str(FOLDER / "survey.las")
+    points = np.stack([x + 500_000, y + 5_400_000, z], 1)
+    voxnear.write_cloud(path, voxnear.Cloud(points, crs="EPSG:25832"))
+    return path
+
+
+def run(*command: str) -> None:
+    print(f"\n$ voxnear {shlex.join(command)}", flush=True)
+    if status := main(command):
+        sys.exit(status)
+
+
+def search(files: list[str]) -> None:
+    files = files or generate_scans(4)
+    run("devices")
+    run("voxelize", *files, "--voxel-size", "0.1", "--dilate", "1", "-o", f"{FOLDER}/grids.nvdb")
+    run("neighbors", *files, "-k", "16", "-o", f"{FOLDER}/neighbors.npz")
+
+
+def survey(files: list[str]) -> None:
+    clean, picture = f"{FOLDER}/clean.laz", f"{FOLDER}/slope.png"
+    run("denoise", files[0] if files else generate_survey(), "-o", clean)
+    run("normals", clean, "-o", f"{FOLDER}/normals.laz", "--plot", picture)
+
+
 if __name__ == "__main__":
+    jobs = {"search": search, "survey": survey}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", help="the survey is the first of them")
+    parser.add_argument("--only", choices=jobs)
+    options = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)
-    files = sys.argv[1:] or generate_scans(4)
-    for command in (
-        ["devices"],
-        ["voxelize", *files, "--voxel-size", "0.1", "--dilate", "1", "-o", f"{FOLDER}/grids.nvdb"],
-        ["neighbors", *files, "-k", "16", "-o", f"{FOLDER}/neighbors.npz"],
-    ):
-        print(f"\n$ voxnear {shlex.join(command)}", flush=True)
-        if status := main(command):
-            sys.exit(status)
+    for name in [options.only] if options.only else jobs:
+        jobs[name](options.files)

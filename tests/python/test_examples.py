@@ -32,6 +32,23 @@ def test_snippets_run(page, request, tmp_path, monkeypatch):
     exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
 
 
+def test_links_lead_to_files_and_headings_and_reach_every_example_and_page():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    reached = set()
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+        for name, anchor in re.findall(r"\]\((?!https:)([^#)]*)#?([^)]*)\)", prose):
+            target = (page.parent / name).resolve() if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {name}#{anchor}"
+            reached.add(target)
+    wanted = [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.py"), *ROOT.glob("examples/*.c*")]
+    assert [path.name for path in wanted if path.resolve() not in reached] == []
+
+
 def test_the_recipes_give_scikit_learns_graphs():
     neighbors = pytest.importorskip("sklearn.neighbors")
     page = (ROOT / "docs/migrating.md").read_text().split("## scikit-learn")[1].split("\n## ")[0]
@@ -46,11 +63,16 @@ def test_the_recipes_give_scikit_learns_graphs():
     np.testing.assert_allclose(made["cosine_distances"], cosine, atol=1e-6)
 
 
-def test_the_demo_writes_both_results(tmp_path):
+def test_the_demo_finishes_both_jobs(tmp_path):
     subprocess.run([sys.executable, ROOT / "examples/demo.py"], cwd=tmp_path, check=True)
     grids, _ = voxnear.load_nvdb(tmp_path / "build/demo/grids.nvdb")
     assert len(grids) == 4
     assert np.load(tmp_path / "build/demo/neighbors.npz")["indices"].shape == (1_000_000, 16)
+    survey = voxnear.read_cloud(tmp_path / "build/demo/normals.laz")
+    assert 499_000 < len(survey) <= 499_500
+    assert survey.points[:, 2].max() < 15.1, "a stray return is left"
+    assert np.median(survey.fields["normal_z"]) > 0.98
+    assert (tmp_path / "build/demo/slope.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_icp_lands_on_the_reference(data, device):
