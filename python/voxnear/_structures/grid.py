@@ -55,8 +55,8 @@ class GridBatch:
     """B independent sparse voxel grids on one device. Immutable.
 
     Voxels are numbered in NanoVDB's order, member after member; that number is the voxel's *row* in
-    any array of per-voxel data. The centre of voxel `ijk` is at `origin + ijk * voxel_size`; each
-    of those two is given as a number, three numbers or `[B, 3]`.
+    any array of per-voxel data. The centre of voxel `ijk` is at `origin + ijk * voxel_size`.
+    Both `origin` and `voxel_size` are given as a number, three numbers or `[B, 3]`.
 
     A method that changes the voxels returns a new batch. It raises a `ValueError` if a coordinate
     would leave int32.
@@ -457,8 +457,8 @@ class GridBatch:
     ) -> "GridBatch":
         """Every coarse voxel that reaches an active voxel of this, the fine grid.
 
-        On each axis `fine = stride * coarse + dilation * tap - padding`. Each size is one integer, or
-        one for each axis.
+        On each axis `fine = stride * coarse + dilation * tap - padding`. Each size is one integer,
+        or one for each axis.
 
         Args:
             kernel_size: the number of taps.
