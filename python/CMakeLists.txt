@@ -6,13 +6,14 @@ find_package(nanobind CONFIG REQUIRED)
 voxnear_glob(binding_sources bindings/*.cpp)
 if(SKBUILD_SABI_COMPONENT)  # one wheel for Python 3.12 and later
   set(stable_abi STABLE_ABI)
+  set(abi_suffix -abi3)
 endif()
 nanobind_add_module(_core ${stable_abi} NB_STATIC NB_SUPPRESS_WARNINGS ${binding_sources})
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_core PRIVATE voxnear ${CMAKE_DL_LIBS})
 target_compile_definitions(_core PRIVATE VOXNEAR_VERSION="${PROJECT_VERSION}")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  target_compile_options(nanobind-static PRIVATE -w)
+  target_compile_options(nanobind-static${abi_suffix} PRIVATE -w)
 endif()
 
 # The build tree holds an importable package: links to the sources, beside the extension module.
