@@ -21,7 +21,8 @@ struct type_caster<voxnear::Shape> {
     std::array<std::int64_t, voxnear::Shape::kMaxRank> extents{};
     std::size_t rank = 0;
     for (const handle extent : borrow<nanobind::tuple>(source)) {
-      if (rank == extents.size() || !try_cast(extent, extents[rank++])) return false;
+      if (rank == extents.size() || !try_cast(extent, extents[rank])) return false;
+      ++rank;
     }
     value = voxnear::Shape(std::span(extents.data(), rank));
     return true;

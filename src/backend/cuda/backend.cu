@@ -244,7 +244,7 @@ class CudaBackend final : public Backend {
       try {
         const CurrentDevice again(index);
         cudaStreamDestroy(stream);
-      } catch (const Error&) {  // the device is lost, or the process is ending
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the device is lost, or we exit.
       }
     });
     return Stream(std::make_shared<CudaStream>(index, state, handle, owner));

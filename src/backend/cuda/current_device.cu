@@ -51,6 +51,7 @@ int CurrentDevice::enter(int index) {
   return previous;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): `enter` has found the driver's functions.
 void CurrentDevice::leave(int index, int previous) noexcept {
   // To the runtime, no context means device 0, so that one may stay.
   if (std::max(previous, 0) == index) return;

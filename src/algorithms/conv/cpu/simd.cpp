@@ -149,7 +149,7 @@ void sum_outer(const OuterView<T>& view, const OuterTask& task) {
   const int outs = std::min(view.block_outs, view.outs - task.first_out);
   const int in_step = ceil_div(ins, kRows) * kRows;
   const int out_step = ceil_div(outs, kPatch) * kPatch;
-  const auto size = static_cast<std::size_t>((kDepth + in_step) * out_step + kDepth * in_step);
+  const std::size_t size = (kDepth + in_step) * out_step + kDepth * in_step;
   const auto memory = hwy::AllocateAligned<T>(size);
   if (!memory) throw MemoryError("out of memory on cpu: cannot allocate a convolution's sums");
   std::fill_n(memory.get(), size, T{0});

@@ -28,9 +28,9 @@ __device__ inline void prefetch(const void* at) {
 template <class T>
 __device__ std::uint32_t rounded_pair(float low, float high) {
   if constexpr (std::is_same_v<T, Float16>) {
-    return bit_cast<std::uint32_t>(__floats2half2_rn(low, high));
+    return bit_cast<std::uint32_t>(__half2_raw(__floats2half2_rn(low, high)));
   } else {
-    return bit_cast<std::uint32_t>(__floats2bfloat162_rn(low, high));
+    return bit_cast<std::uint32_t>(__nv_bfloat162_raw(__floats2bfloat162_rn(low, high)));
   }
 }
 

@@ -148,7 +148,8 @@ struct TileProduct {
       for (int r = 0; r < 4; ++r) {
         step.features[r] = gather<4>(view.sources, view.ins, rows.at[r], in + t * kVector<T>);
       }
-      if ((in += kSlice<T>) < view.ins) return;
+      in += kSlice<T>;
+      if (in < view.ins) return;
       in = 0;
       tap = next_tap;
       rows = next_rows;

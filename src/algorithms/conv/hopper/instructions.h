@@ -66,6 +66,7 @@ __device__ void pin(PatchSums (&sums)[kPatches]) {
 }
 
 // An instruction names each of its registers, so its text is put together for each width.
+// NOLINTBEGIN(bugprone-branch-clone): the branches differ in that text.
 // clang-format off
 #define VOXNEAR_FOUR(p, i) "+f"(sums[p].at[i]), "+f"(sums[p].at[(i) + 1]), "+f"(sums[p].at[(i) + 2]), "+f"(sums[p].at[(i) + 3])
 #define VOXNEAR_PATCH(p) VOXNEAR_FOUR(p, 0), VOXNEAR_FOUR(p, 4), VOXNEAR_FOUR(p, 8), VOXNEAR_FOUR(p, 12)
@@ -110,6 +111,7 @@ __device__ void wgmma_outer(PatchSums (&sums)[kPatches], std::uint64_t a, std::u
   VOXNEAR_WGMMA(256, "%128, %129, 1, 1, 1, 1, 1")
 }
 // clang-format on
+// NOLINTEND(bugprone-branch-clone)
 
 /// An mbarrier, by its address in shared memory. Its phase ends when enough threads have arrived,
 /// and all the bytes that it expects.

@@ -66,7 +66,7 @@ VOXNEAR_DEVICE void store_feature(void* data, DType dtype, std::int64_t i, Real 
 /// The maximum, where a NaN wins.
 template <class Real>
 VOXNEAR_DEVICE Real larger_or_nan(Real a, Real b) {
-  return a > b || a != a ? a : b;
+  return a > b || a != a ? a : b;  // NOLINT(misc-redundant-expression)
 }
 
 /// Calls `body(Real{})` with the type in which `dtype` is summed.
