@@ -39,11 +39,11 @@ def generate_scans(count: int) -> list[str]:
     return paths
 
 
-def generate_survey(count: int = 500_000, side: float = 200.0) -> str:
+def generate_survey(lines: int = 700, side: float = 200.0) -> str:
     """An aircraft's view of houses on hills, in UTM, with a stray return among every thousand."""
     random = np.random.default_rng(0)
-    x, y = random.uniform(0, side, (2, count))
-    z = 6 * np.sin(x / 31) * np.cos(y / 43) + random.normal(0, 0.01, count)
+    x, y = (np.indices((lines, lines)).reshape(2, -1) + random.random((2, lines**2))) * side / lines
+    z = 6 * np.sin(x / 31) * np.cos(y / 43) + random.normal(0, 0.01, len(x))
     from_ridge = np.abs(y % 40 - 20)
     is_roof = (np.abs(x % 50 - 25) < 9) & (from_ridge < 6)
     z += is_roof * (9 - 0.7 * from_ridge)

@@ -69,7 +69,7 @@ def test_the_demo_finishes_both_jobs(tmp_path):
     assert len(grids) == 4
     assert np.load(tmp_path / "build/demo/neighbors.npz")["indices"].shape == (1_000_000, 16)
     survey = voxnear.read_cloud(tmp_path / "build/demo/normals.laz")
-    assert 499_000 < len(survey) <= 499_500
+    assert 489_000 < len(survey) <= 490_000 - 490
     assert survey.points[:, 2].max() < 15.1, "a stray return is left"
     assert np.median(survey.fields["normal_z"]) > 0.98
     assert (tmp_path / "build/demo/slope.png").read_bytes().startswith(b"\x89PNG")
