@@ -70,13 +70,10 @@ bench: CMAKE_FLAGS += -DVOXNEAR_BENCHMARKS=ON
 bench: $(VENV)/.bench peers build
 	$(RUN) "$(PY)" benchmarks/run.py '$(PATTERN)'
 
-# The modules for PyTorch are imported to be read, so this needs a PYTHON that has it.
-reference: build $(VENV)/.reference
+reference: $(VENV)/.reference
 	@scripts/install-packages.sh doxygen
-	rm -rf build/reference
-	"$(PY)" -m pdoc --docformat google --no-show-source -o build/reference/python \
-	  voxnear voxnear.torch voxnear.spconv voxnear.spconv.pytorch voxnear.spconv.utils voxnear.dask voxnear.open3d
-	doxygen docs/Doxyfile
+	"$(PY)" -m mkdocs build --strict --config-file docs/reference/mkdocs.yml
+	doxygen docs/reference/Doxyfile
 
 lint: build $(VENV)/.lint
 	@scripts/install-packages.sh clang-format-22 clang-tidy-22

@@ -41,7 +41,7 @@ def dbscan(
     Raises:
         ValueError, TypeError: an argument, which the message names, is not as described.
 
-    Example:
+    Examples:
         >>> voxnear.dbscan([[0], [1], [5], [8], [9]], radius=1, min_points=2).tolist()
         [0, 0, -1, 1, 1]
     """

@@ -214,7 +214,7 @@ def conv(
     Raises:
         ValueError, TypeError: a shape, a type or a device does not suit the plan or the features.
 
-    Example:
+    Examples:
         >>> grid = voxnear.GridBatch.from_coords([[0, 0, 0], [0, 0, 1], [0, 0, 2]])
         >>> plan = grid.conv_plan(3, output=grid)
         >>> voxnear.conv(np.ones((3, 1)), np.ones((27, 1, 1)), plan).tolist()

@@ -92,7 +92,7 @@ def voxel_downsample(
         ValueError, TypeError: an argument, which the message names, is not as described, or an
             integer sum does not fit in 64 bits.
 
-    Example:
+    Examples:
         >>> merged = voxnear.voxel_downsample([[0, 0, 0], [5, 0, 0], [0.25, 0, 0]], 1.0)
         >>> merged.points[:, 0].tolist(), merged.inverse.tolist()
         ([0.125, 5.0], [0, 1, 0])

@@ -74,7 +74,7 @@ def farthest_points(
     Raises:
         ValueError, TypeError: an argument, which the message names, is not as described.
 
-    Example:
+    Examples:
         >>> voxnear.farthest_points([[0], [1], [4], [9]], 3).indices.tolist()
         [0, 3, 2]
     """

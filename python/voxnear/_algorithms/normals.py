@@ -55,7 +55,7 @@ def normals(
     Raises:
         ValueError, TypeError: an argument, which the message names, is not as described.
 
-    Example:
+    Examples:
         >>> floor = [[0, 0, 0], [1, 0, 0], [0, 2, 0], [1, 2, 0]]
         >>> voxnear.normals(floor, k=4).normals[:, 2].tolist()
         [1.0, 1.0, 1.0, 1.0]

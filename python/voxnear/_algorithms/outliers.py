@@ -46,7 +46,7 @@ def outliers(
     Raises:
         ValueError, TypeError: an argument, which the message names, is not as described.
 
-    Example:
+    Examples:
         >>> voxnear.outliers([[0], [1], [2], [3], [50]], k=2, sigma=1).tolist()
         [False, False, False, False, True]
     """

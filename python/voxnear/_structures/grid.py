@@ -61,7 +61,7 @@ class GridBatch:
     A method that changes the voxels returns a new batch. It raises a `ValueError` if a coordinate
     would leave int32.
 
-    Example:
+    Examples:
         >>> grid = voxnear.GridBatch.from_coords([[0, 0, 0], [5, 0, 0]]).dilate()
         >>> grid.num_voxels
         54

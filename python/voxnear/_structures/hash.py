@@ -309,7 +309,7 @@ class HashMap(_HashTable):
         values: each array's name, and `(dtype, row shape)` or a dtype for one number a key.
         capacity: the keys that the table takes before it first grows.
 
-    Example:
+    Examples:
         >>> table = voxnear.HashMap(key_dim=2, values={"weight": "float32"})
         >>> table.insert([[3, 4], [0, 7], [3, 4]], {"weight": [1, 2, 3]}).slots.tolist()
         [0, 1, 0]

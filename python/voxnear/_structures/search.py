@@ -91,7 +91,7 @@ class NeighborIndex:
     - `scratch_bytes`: bounds the tiles of distances and candidates.
     - `check`: whether to check the members and radii that are on a GPU, which waits for it.
 
-    Example:
+    Examples:
         >>> index = voxnear.NeighborIndex([[0, 0], [3, 4], [9, 9]])
         >>> indices, distances = index.knn([[0, 0]], 2)
         >>> indices.tolist(), distances.tolist()

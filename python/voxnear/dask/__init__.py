@@ -11,7 +11,7 @@ neither changes a result:
   k.
 - `device`: where the workers search. Only they need have it.
 
-Example:
+Examples:
     >>> points = np.arange(6.0).reshape(6, 1) ** 2
     >>> voxnear.dask.knn(points, None, 2, tile_size=2).indices[:, 1].compute().tolist()
     [1, 0, 1, 2, 3, 4]

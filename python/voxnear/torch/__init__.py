@@ -93,7 +93,7 @@ def knn(
 ) -> KnnResult:
     """The `k` nearest points to each query, from near to far.
 
-    Example:
+    Examples:
         >>> points = torch.tensor([[0.0], [3.0]], requires_grad=True)
         >>> voxnear.torch.knn(points, torch.tensor([[2.0]]), 1).distances.sum().backward()
         >>> points.grad.tolist()

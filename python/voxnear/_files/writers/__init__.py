@@ -35,7 +35,7 @@ def write_cloud(path: str | os.PathLike[str], cloud: Cloud) -> None:
         ValueError: the suffix is unknown, or the cloud's arrays do not fit together.
         OSError: the system refuses the file.
 
-    Example:
+    Examples:
         >>> voxnear.write_cloud("a.ply", voxnear.Cloud([[1.5, 2, 3]], {"label": np.uint8([7])}))
         >>> voxnear.read_cloud("a.ply").fields["label"].tolist()
         [7]
