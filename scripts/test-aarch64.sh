@@ -12,7 +12,7 @@ build=$PWD/build/aarch64
 root=$build/root
 libraries=$root/usr/lib/aarch64-linux-gnu:$root/lib/aarch64-linux-gnu
 parts=("$@")
-[ $# -gt 0 ] || parts=(core primitives hash search)
+[ $# -gt 0 ] || parts=(core primitives hash search conv farthest neighborhoods)
 
 scripts/install-packages.sh g++-aarch64-linux-gnu qemu-user cmake ninja-build ccache
 

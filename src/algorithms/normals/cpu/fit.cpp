@@ -7,7 +7,10 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "algorithms/normals/cpu/fit.cpp"
-#include "search/common/cpu/targets.h"
+// GCC 12 crashes when it vectorises `either` for SVE, so Arm uses NEON here. SSE4 adds nothing.
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (HWY_SSE4 | HWY_SVE | HWY_SVE_256 | HWY_SVE2 | HWY_SVE2_128)
+#endif
 // The targets must be chosen before these.
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
