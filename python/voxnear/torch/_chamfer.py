@@ -143,7 +143,8 @@ def chamfer(
     """The mean squared distance from each point of `a` to the nearest of `b`, plus the reverse.
 
     The reductions and their defaults are PyTorch3D's. The gradients have the same bytes in every
-    run. A point that is not finite makes the loss NaN; one whose other cloud is empty adds 0.
+    run. A point that is not finite makes its own term NaN, and is no other point's nearest. A point
+    whose other cloud is empty adds 0.
 
     Args:
         a, b: `[N, d]` or `[B, N, d]` points. A side that needs no gradient and does not change may
