@@ -4,8 +4,8 @@ The calls take Dask arrays and give Dask arrays, whose bytes are those of the ca
 whatever the chunks and the order of rows. Before it returns, each call reads its points twice to
 plan its tiles. The work itself waits for `compute`, on Dask's current scheduler.
 
-An operator has the arguments and the errors of its namesake in `voxnear`, and these two, of which
-neither changes a result:
+An operator takes one cloud of `[N, d]` points. Its other arguments and its errors are those of its
+namesake in `voxnear`. It also takes these two, of which neither changes a result:
 
 - `tile_size`: about how many points a task holds. It is a million by default, and fewer for a large
   k.

@@ -58,16 +58,33 @@ def _as_numpy(call: Call, taken: Any) -> NDArray[Any]:
     return taken if isinstance(taken, np.ndarray) else np.asarray(call.result(taken))
 
 
-def _lazy(array: Any, name: str) -> Any:
+def _plain(block: Any, name: str) -> NDArray[Any]:
+    with Call(CPU, HOST) as call:
+        return _as_numpy(call, call.array(block, name))
+
+
+def _tidy(array: Any, name: str) -> Any:
+    """A Dask array in plain NumPy chunks of known sizes."""
+    if type(array._meta) is not np.ndarray:  # such as a masked array, which `_plain` may refuse
+        array = array.map_blocks(_plain, name, meta=np.empty((0,) * array.ndim, array.dtype))
+    if math.isnan(array.size):
+        array = array.copy().compute_chunk_sizes()
+    # Dask cannot rechunk no rows, and broadcasts a single row to the empty chunks beside it.
+    if array.ndim > 0 and len(array) <= 1:
+        return array.blocks[int(np.argmax(array.chunks[0]))]
+    return array
+
+
+def _lazy(array: Any, name: str, list_dtype: str | None = None) -> Any:
     if isinstance(array, da.Array):
-        return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
+        return _tidy(array, name)
     if isinstance(array, np.memmap) and array.ndim > 0:
         return _views(array)
     with Call(CPU, HOST) as call:
         # An array of Zarr or HDF5 only looks like NumPy's, and is read a chunk at a time.
-        is_stored = library_of(array) is NUMPY and hasattr(array, "dtype")
+        is_stored = library_of(array) is NUMPY and hasattr(array, "ndim")
         if isinstance(array, np.ndarray) or not is_stored:
-            array = _as_numpy(call, call.array(array, name))
+            array = _as_numpy(call, call.array(array, name, list_dtype))
         chunks = (DEFAULT_ROWS, *[-1] * array.ndim)[: array.ndim]
         return da.from_array(array, chunks, name=False, asarray=True)  # which copies NumPy's
 
@@ -90,7 +107,7 @@ def as_queries(queries: Any, points: Any) -> Any:
 
 
 def _as_floats(array: Any, name: str, dtype: str | None, axes: int | None) -> Any:
-    array = _lazy(array, name)
+    array = _lazy(array, name, dtype)
     if array.ndim != 2 or array.shape[1] != (axes or max(array.shape[1], 1)):
         raise ValueError(f"{name} must be [N, {axes or 'd'}], but is {list(array.shape)}")
     meta = _floats(no_rows(array), name, dtype)

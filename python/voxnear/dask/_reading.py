@@ -105,10 +105,11 @@ class Survey:
         self.chunks: list[tuple[int, int, int]] = []  # a file, and the rows in it
         for at, source in enumerate(self.sources):
             step = chunk_size if source.is_las else source.rows or 1
-            begins = range(0, source.rows or 1, step)
+            begins = range(0, source.rows, step)
             self.chunks += [(at, begin, min(begin + step, source.rows)) for begin in begins]
             for note in source.notes:
                 warnings.warn(f"{source.path}: {note}", FileWarning, stacklevel=3)
+        self.chunks = self.chunks or [(0, 0, 0)]  # an array needs one
 
     def crs(self) -> tuple[Path, str | None]:
         """The first file that names a CRS, and that. Files in another raise a `ValueError`."""

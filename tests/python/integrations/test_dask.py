@@ -316,6 +316,32 @@ def test_arrays_of_other_libraries(torch):
     check(vd.normals(points, toward=places), voxnear.normals(points, toward=points[::-1]))
 
 
+def test_masked_chunks_are_refused_if_they_hide_anything():
+    points = np.random.default_rng(0).random((300, 3))
+    points[250, 2] = -9999
+    lazy = da.from_array(points, (70, 3))
+    masked = da.ma.masked_equal(lazy, -9999)
+    with pytest.raises(ValueError, match="points has masked entries"):
+        vd.knn(masked, None, 4)
+    with pytest.raises(ValueError, match="features has masked entries"):
+        vd.voxel_downsample(lazy, 1.0, features=masked[:, 2]).features.compute()
+    check(vd.outliers(masked[:200]), voxnear.outliers(points[:200]))
+
+
+@pytest.mark.parametrize("sizes", [(0, 1, 0), (0, 0)])
+def test_one_row_or_none_among_empty_chunks(sizes):
+    points = np.zeros((sum(sizes), 3))
+    lazy = da.from_array(points, (sizes, 3))
+    check(vd.count(lazy, None, 1.0, exclude_self=True), np.zeros(len(points), np.int64))
+    merged = vd.voxel_downsample(lazy, 1.0, features=points[:, 0])
+    check(merged, downsampled(points, 1.0, features=points[:, 0]))
+
+
+def test_queries_in_a_list_take_the_type_of_the_points():
+    points, queries = np.eye(3, dtype="f4"), [[0.1, 0.2, 0.3]]
+    check(vd.knn(points, queries, 2), NeighborIndex(points).knn(queries, 2, index_dtype="int64"))
+
+
 def test_a_stored_array_is_read_in_chunks(monkeypatch):
     monkeypatch.setattr("voxnear.dask._arguments.DEFAULT_ROWS", 100)
     points, sizes = np.random.default_rng(9).random((300, 3)), []
@@ -366,6 +392,7 @@ POINTS = np.zeros((4, 3), "f4")
         (lambda: vd.knn(POINTS, POINTS[:, :2], 1), r"queries must be \[N, 3\], but is \[4, 2\]"),
         (lambda: vd.normals(POINTS[:, :2]), r"points must be \[N, 3\], but is \[4, 2\]"),
         (lambda: vd.knn("a.laz", None, 1), "points must be an array of"),
+        (lambda: vd.normals(NeighborIndex(POINTS)), "points must be an array of"),
         (lambda: vd.count(np.ma.masked_equal(POINTS, 0), None, 1), "points has masked entries"),
         (lambda: vd.knn(POINTS, POINTS.astype("f8"), 1), "float64"),
         (lambda: vd.knn(POINTS, POINTS, 1, exclude_self=True), "exclude_self"),

@@ -112,6 +112,15 @@ def test_other_formats_and_points_that_are_not_finite(command, address, capsys):
     assert Path("out/all.ply").read_bytes() == Path("whole.ply").read_bytes()
 
 
+@pytest.mark.parametrize("command", ["denoise", "normals", "distance --to old.laz"])
+def test_one_point_beside_an_empty_file(command, address, capsys):
+    write_cloud("one.las", read_cloud("all.las").select(slice(1)))
+    wanted = report_of(f"{command} one.las -o whole.las", capsys)
+    found = report_of(f"{command} in/c.las one.las -o out --scheduler {address}", capsys)
+    assert_same_report(found, wanted)
+    assert [len(read_cloud(path)) for path in found["outputs"]] == [0, 1]
+
+
 def test_a_report_alone(address, capsys):
     line = "cluster --radius 0.4 --min-points 4"
     found = report_of(f"{line} in/a.las in/b.laz --scheduler {address}", capsys)

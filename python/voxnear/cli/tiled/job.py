@@ -172,7 +172,7 @@ class Job:
                 write_file,
                 source,
                 path.absolute(),
-                Parts(self._parts, chunks[at]),
+                Parts(self._parts, chunks[at] or [(0, 0, 0)]),  # an empty file needs the types
                 changes,
                 pure=False,
             ): at
