@@ -439,9 +439,9 @@ class TestFiles:
     def test_rows_come_in_turn(self):
         names = ["b.laz", "c.las", "d.ply", "a.las"]
         points = vd.read_points(names, chunk_size=26_000)
-        assert points.chunks[0] == (26_000, 26_000, 8000, 0, 90, 700)
+        assert points.chunks[0] == (26_000, 26_000, 8000, 90, 700)
         check(points, np.concatenate([voxnear.read_points(name) for name in names]))
-        assert vd.read_points(".").chunks[0] == (700, 60_000, 0)
+        assert vd.read_points(".").chunks[0] == (700, 60_000)
         assert vd.read_points("a.las").shape == (700, 3)
 
     def test_chunks_of_many_sizes_as_copc_has_them(self, tmp_path):
