@@ -91,7 +91,8 @@ class ConvPlan(_Derived):
     widths and streams.
     """
 
-    __slots__ = ("_input", "_maps", "_operands", "_output")
+    # `_operands` is in the dictionary, because PyTorch 2.4 cannot compile a tuple in a slot.
+    __slots__ = ("__dict__", "_input", "_maps", "_output")
     _input: Sites | GridBatch
     _output: Sites | GridBatch
     _maps: _core.PlanMaps

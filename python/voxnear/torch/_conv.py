@@ -296,7 +296,7 @@ def conv(
     gradients. With a plan that was made beforehand it compiles with `fullgraph=True`. `allow_tf32`
     applies to the gradients too.
     """
-    given = {"features": features, "weight": weight} | ({} if bias is None else {"bias": bias})
+    given = {"features": features, "weight": weight, **({} if bias is None else {"bias": bias})}
     return autocast_conv(features, weight, bias, _operands(plan, **given), False, allow_tf32)
 
 

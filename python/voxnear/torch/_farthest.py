@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import torch
@@ -151,7 +150,8 @@ def farthest_points(
         waits = check or ratio is not None
     else:
         ends = [0, *points.shape[:1]] if offsets is None else offsets
-        rows = [max(end - begin, 0) for begin, end in pairwise(ends)]
+        # PyTorch 2.4 cannot compile `itertools.pairwise`.
+        rows = [max(ends[at] - ends[at - 1], 0) for at in range(1, len(ends))]
         counts, ratio, waits = _counts_within(rows, counts, ratio), None, False
     tensors = as_tensors(row_splits if hidden else None, batch, lengths)
     starts = [] if start is None else _sizes(start, "start")
