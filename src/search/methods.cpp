@@ -33,10 +33,12 @@ constexpr std::int64_t kCpuPointsForGemm = 2048;
 constexpr std::int64_t kGpuQueriesForTree = 32768;
 constexpr std::int64_t kGpuPairsForTree = 16'000'000;
 constexpr std::int64_t kGpuPointsForGemm = 2048;
-// A GPU's k-d tree takes several sorts to build, and its walk grows with each axis as fast as twice
-// the points would make gemm grow.
+// A GPU's k-d tree takes several sorts to build. Above eight axes, it needs about three times the
+// points for each further one to draw level with gemm.
 constexpr std::int64_t gpu_points_for_kd_tree(std::int64_t dimension) {
-  return std::max<std::int64_t>(32768, std::int64_t{512} << dimension);
+  std::int64_t points = dimension <= 6 ? 32768 : 65536;
+  for (std::int64_t axis = 8; axis < dimension; ++axis) points *= 3;
+  return points;
 }
 // The grid has no radix sort to launch, but lists rows more slowly. These are all members' points.
 constexpr std::int64_t kMostGpuPointsForGrid = 500'000;

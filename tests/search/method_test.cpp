@@ -47,6 +47,8 @@ TEST_P(Auto, TakesTheKdTreeInAFewMoreDimensions) {
   EXPECT_EQ(chosen(32'767, 4), device().is_cpu() ? "k-d tree" : "gemm");
   EXPECT_EQ(chosen(32'768, 4), "k-d tree");
   EXPECT_EQ(chosen(32'768, 7), device().is_cpu() ? "k-d tree" : "gemm");
+  EXPECT_EQ(chosen(65'536, 8), "k-d tree");
+  EXPECT_EQ(chosen(131'072, 9), device().is_cpu() ? "k-d tree" : "gemm");
   EXPECT_EQ(chosen(2048, 12), device().is_cpu() ? "k-d tree" : "gemm");
 }
 
