@@ -6,10 +6,10 @@ Times = dict[str, float]
 
 # Each workload's label, and the best peer that was measured separately on an H100, if any was.
 HEADLINES: dict[str, tuple[str, Times]] = {
-    "U-Net training rooms": ("U-Net, training step", {"spconv": 105}),
-    "U-Net inference rooms": ("U-Net, inference", {"spconv": 31}),
+    "U-Net training rooms": ("U-Net, training step", {}),
+    "U-Net inference rooms": ("U-Net, inference", {}),
     "U-Net inference small room": ("U-Net, inference", {}),
-    "5 convs rooms float16 128 forward": ("five layers of width 128", {"best of three": 4.4}),
+    "5 convs rooms float16 128 forward": ("five layers of width 128", {}),
     "grid dilate batch": ("dilate 256 grids", {"fVDB": 1.63}),
     "grid refine batch": ("refine 256 grids", {"fVDB": 0.89}),
     "grid coarsen batch": ("coarsen 256 grids", {"fVDB": 0.38}),
