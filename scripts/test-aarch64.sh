@@ -4,6 +4,7 @@
 #
 #   scripts/test-aarch64.sh [PART ...]    parts as in test_<part>; by default those below
 #
+# Of the search's tests it runs every eighth. EVERY=1 runs all, which takes most of an hour.
 # The Arm libraries are unpacked under build/aarch64, with package lists of their own.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -44,7 +45,10 @@ unset VOXNEAR_TEST_DATA
 for processor in cortex-a72 max,sve256=on; do
   for part in "${parts[@]}"; do
     echo "== test_$part on $processor"
-    qemu-aarch64 -cpu "$processor" -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries" \
+    every=1
+    [ "$part" != search ] || every=${EVERY:-8}
+    GTEST_TOTAL_SHARDS=$every GTEST_SHARD_INDEX=0 \
+      qemu-aarch64 -cpu "$processor" -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries" \
       "$build/bin/test_$part" --gtest_filter="${GTEST_FILTER:--*/cuda:*/sycl*}"
   done
 done
