@@ -4,7 +4,7 @@
 #
 #   scripts/test-aarch64.sh [PART ...]    parts as in test_<part>; by default those below
 #
-# Of the search's tests it runs every eighth. EVERY=1 runs all, which takes most of an hour.
+# Of the search's tests it runs every eighth. EVERY=1 runs all.
 # The Arm libraries are unpacked under build/aarch64, with package lists of their own.
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -51,8 +51,10 @@ void expect_same_bytes(const AnyArray& found, const AnyArray& expected, const ch
 
 class Tree : public SearchTest {
  protected:
-  // Enough queries for packets. SYCL needs fewer, and may be emulating a GPU.
-  static std::int64_t many() { return device().kind == DeviceKind::sycl ? 4200 : kDeep; }
+  // Enough queries for packets. Only CUDA needs all of them, and the others may be emulated.
+  static std::int64_t many() {
+    return device().kind == DeviceKind::cuda ? kDeep : sized(kDeep, 4200);
+  }
 
   // The radius that holds as many neighbours with `many()` points as this one does with the most.
   static double scaled(double radius) { return radius * std::cbrt(1.0 * kDeep / many()); }
