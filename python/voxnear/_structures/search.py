@@ -360,7 +360,10 @@ class NeighborIndex:
         check: bool = True,
         stream: Any = None,
     ) -> Iterator[RadiusChunk]:
-        """`radius` in runs of queries with at most `max_pairs` pairs; one with more comes alone."""
+        """`radius` in runs of queries with at most `max_pairs` pairs; one with more comes alone.
+
+        `sort` orders each row, as it does there.
+        """
         options = search_options(
             exclude_self=exclude_self,
             squared=squared,
