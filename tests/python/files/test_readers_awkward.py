@@ -257,7 +257,10 @@ def test_damaged_text_meshes_and_scans_give_a_result_or_a_format_error(tmp_path)
     )
 
     @hypothesis.settings(
-        max_examples=int(os.environ.get("VOXNEAR_EXAMPLES", "300")), deadline=None, database=None
+        max_examples=int(os.environ.get("VOXNEAR_EXAMPLES", "300")),
+        deadline=None,
+        database=None,
+        derandomize="VOXNEAR_EXAMPLES" not in os.environ,
     )
     @hypothesis.given(
         st.sampled_from(list(seeds)),

@@ -344,7 +344,10 @@ def test_one_odd_row_slows_only_its_block_and_memory_follows_the_points(
 GAPS = ["1,,3", ",,", "1;;3", ";;;", "1,,3,4", "1,5;;3;4", "1_0,,3", "1,,3,Total", "1\t\t3"]
 
 examples = hypothesis.settings(
-    max_examples=int(os.environ.get("VOXNEAR_EXAMPLES", "300")), deadline=None, database=None
+    max_examples=int(os.environ.get("VOXNEAR_EXAMPLES", "300")),
+    deadline=None,
+    database=None,
+    derandomize="VOXNEAR_EXAMPLES" not in os.environ,
 )
 
 
@@ -377,6 +380,11 @@ def tables(draw):
     return end.join(lines) + draw(st.sampled_from(["", end])), encoding, points
 
 
+def test_an_empty_row_among_quoted_decimal_commas_is_no_point(read, monkeypatch):
+    monkeypatch.setattr(table, "_BLOCK_CHARACTERS", 60)
+    assert read(('"0,5","0,25","1,5"\n' * 5 + ",,\n") * 3).tolist() == [[0.5, 0.25, 1.5]] * 15
+
+
 @examples
 @hypothesis.given(tables())
 def test_every_spelling_gives_the_same_points(read, table):
@@ -388,6 +396,8 @@ def test_every_spelling_gives_the_same_points(read, table):
 @hypothesis.given(
     tables(), st.lists(st.sampled_from(["", "# 1 2 3", "7,7", '"', "1 2 3 4", "x", *GAPS]))
 )
+@hypothesis.example(("# points\n" + '"0,5","0,25","0,5"\n' * 6 + ",,",), [])
+@hypothesis.example(('# points\n"0.0" "0.0" "100.75"\n"0.5" "0.25" "0.5"',), ['"', ""])
 def test_blocks_of_plain_rows_read_as_their_lines_do(read, drawn, strays):
     lines = re.split("[\r\n]+", drawn[0])
     text = "\n".join(lines + [line for stray in strays for line in (lines[-2], stray)])

@@ -25,6 +25,12 @@ def _label(line: Line) -> str:
     return " ".join(takewhile(lambda cell: not is_number(cell), line.cells)).strip()
 
 
+def _without_empty_rows(text: str) -> str:
+    """Leaves their lines blank. A line with a lone quote stays, as it may open or close a cell."""
+    lines = text.split("\n")
+    return "\n".join(each * bool(each.strip(cells.FILLER) or each.count('"') % 2) for each in lines)
+
+
 @np.errstate(all="ignore")
 def _count_totals(points: Floats, last: list[Line]) -> int:
     """How many of the last rows, which these lines gave, are totals or means."""
@@ -68,8 +74,7 @@ class Rows:
         has_comment = any(sign in text for sign in "#/%`") and _MAY_COMMENT.search("\n" + text)
         if has_comment or layout.first.is_hashed or f'{self._delimiter} "' in text:
             return False
-        lines = with_point(text, marks).split("\n")
-        lines = [line * bool(line.strip(cells.FILLER)) for line in lines] if has_gaps else lines
+        lines = with_point(_without_empty_rows(text) if has_gaps else text, marks).split("\n")
         gaps: Any = dict.fromkeys(layout.axes * has_gaps, lambda cell: float(cell or "nan"))
         types = dict.fromkeys(self.fields, "O") | dict.fromkeys(layout.axes, "f8")
         dtype = [(str(column), types.get(column, "U1")) for column in range(width)]
