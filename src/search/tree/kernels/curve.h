@@ -8,12 +8,12 @@
 // logarithmic scale. The order decides only speed, never results.
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 
 #include "backend/executor.h"
 #include "primitives/splits.h"
 #include "search/common/geometry.h"
+#include "search/common/numbers.h"
 
 namespace voxnear::detail::search::tree {
 
@@ -25,11 +25,8 @@ struct KeyFormat {
   /// Enough cells to give each point of a surface its own, with room to spare. Every 8 bits cost a
   /// pass of the sort.
   static KeyFormat choose(std::int64_t members, std::int64_t largest_member) {
-    const auto log2 = [](std::int64_t n) {
-      return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(n - 1)));
-    };
-    const int member_bits = log2(members);
-    const int wanted = std::max(6, 2 + (log2(largest_member) + 3) / 4 * 2);
+    const int member_bits = bits_for(members);
+    const int wanted = std::max(6, 2 + (bits_for(largest_member) + 3) / 4 * 2);
     const int available = (64 - kSpareBits - member_bits) / (2 * kAxes) * 2;
     return {std::min(wanted, available), member_bits};
   }
