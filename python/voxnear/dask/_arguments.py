@@ -58,9 +58,9 @@ def _as_numpy(call: Call, taken: Any) -> NDArray[Any]:
     return taken if isinstance(taken, np.ndarray) else np.asarray(call.result(taken))
 
 
-def _plain(block: Any, name: str) -> NDArray[Any]:
+def _plain(array: Any, name: str, list_dtype: str | None = None) -> NDArray[Any]:
     with Call(CPU, HOST) as call:
-        return _as_numpy(call, call.array(block, name))
+        return _as_numpy(call, call.array(array, name, list_dtype))
 
 
 def _tidy(array: Any, name: str) -> Any:
@@ -80,13 +80,12 @@ def _lazy(array: Any, name: str, list_dtype: str | None = None) -> Any:
         return _tidy(array, name)
     if isinstance(array, np.memmap) and array.ndim > 0:
         return _views(array)
-    with Call(CPU, HOST) as call:
-        # An array of Zarr or HDF5 only looks like NumPy's, and is read a chunk at a time.
-        is_stored = library_of(array) is NUMPY and hasattr(array, "ndim")
-        if isinstance(array, np.ndarray) or not is_stored:
-            array = _as_numpy(call, call.array(array, name, list_dtype))
-        chunks = (DEFAULT_ROWS, *[-1] * array.ndim)[: array.ndim]
-        return da.from_array(array, chunks, name=False, asarray=True)  # which copies NumPy's
+    # An array of Zarr or HDF5 only looks like NumPy's, and is read a chunk at a time.
+    is_stored = library_of(array) is NUMPY and hasattr(array, "ndim")
+    if isinstance(array, np.ndarray) or not is_stored:
+        array = _plain(array, name, list_dtype)
+    chunks = (DEFAULT_ROWS, *[-1] * array.ndim)[: array.ndim]
+    return da.from_array(array, chunks, name=False, asarray=True)  # which copies NumPy's
 
 
 def _floats(block: NDArray[Any], name: str, dtype: str | None) -> NDArray[Any]:
