@@ -1,11 +1,11 @@
 """Files that real tools write, and that are easily misread."""
 
 import json
-import os
 import struct
 
 import numpy as np
 import pytest
+from fuzzing import SETTINGS
 
 from voxnear import FileWarning, FormatError, load_nvdb, read_cloud, read_mesh, read_points
 
@@ -256,12 +256,7 @@ def test_damaged_text_meshes_and_scans_give_a_result_or_a_format_error(tmp_path)
         ["", " ", "\n", "0", "-1", "99999999999", "nan", "1e99", "#", "\0", "x"]
     )
 
-    @hypothesis.settings(
-        max_examples=int(os.environ.get("VOXNEAR_EXAMPLES", "300")),
-        deadline=None,
-        database=None,
-        derandomize="VOXNEAR_EXAMPLES" not in os.environ,
-    )
+    @hypothesis.settings(**SETTINGS)
     @hypothesis.given(
         st.sampled_from(list(seeds)),
         st.lists(st.tuples(st.integers(0, 400), st.integers(0, 8), pieces), max_size=3),

@@ -1,12 +1,12 @@
 """XYZ, CSV and TXT files as people have them."""
 
-import os
 import re
 import tracemalloc
 import warnings
 
 import numpy as np
 import pytest
+from fuzzing import SETTINGS
 
 from voxnear import FileWarning, FormatError, read_cloud, read_points
 from voxnear._files.readers import table
@@ -343,12 +343,7 @@ def test_one_odd_row_slows_only_its_block_and_memory_follows_the_points(
 
 GAPS = ["1,,3", ",,", "1;;3", ";;;", "1,,3,4", "1,5;;3;4", "1_0,,3", "1,,3,Total", "1\t\t3"]
 
-examples = hypothesis.settings(
-    max_examples=int(os.environ.get("VOXNEAR_EXAMPLES", "300")),
-    deadline=None,
-    database=None,
-    derandomize="VOXNEAR_EXAMPLES" not in os.environ,
-)
+examples = hypothesis.settings(**SETTINGS)
 
 
 @st.composite
