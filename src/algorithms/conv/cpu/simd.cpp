@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
+#include <cstdlib>
 
 #include "algorithms/conv/kernels/operands.h"
 
@@ -64,79 +64,160 @@ struct Pairs {
   std::array<std::int32_t, kMost> slots;  ///< counted from the run's first
   int count;
 
-  Pairs(const MapView& map, std::int64_t first_tile, std::int64_t end_tile, int tap) : count(0) {
+  Pairs(const MapView& map, std::int64_t first_tile, std::int64_t end_tile, int tap) {
+    int listed = 0;  // the stores below could alias `count`, which would keep it out of a register
     for (std::int64_t tile = first_tile; tile < end_tile; ++tile) {
       if (!map.has(tile, tap)) continue;
+      const std::int32_t* given = map.sources_of(tile, tap);
+      const int first_slot = static_cast<int>(tile - first_tile) * kTileSlots;
+      VOXNEAR_UNROLL
       for (int slot = 0; slot < kTileSlots; ++slot) {
-        sources[count] = map.sources_of(tile, tap)[slot];
-        slots[count] = static_cast<std::int32_t>(tile - first_tile) * kTileSlots + slot;
-        count += sources[count] >= 0 ? 1 : 0;
+        const std::int32_t source = given[slot];
+        sources[listed] = source;
+        slots[listed] = first_slot + slot;
+        listed += source >= 0 ? 1 : 0;
       }
+    }
+    count = listed;
+  }
+};
+
+/// A *panel* is the output channels that the micro-kernel takes at once.
+template <class T>
+constexpr int kPanel = 2 * kLanes<T>;
+
+/// A `Product` with its weight packed in the order in which the micro-kernel reads it.
+template <class T>
+struct PackedProduct {
+  MapView map;
+  const T* sources;
+  T* targets;
+  int ins;
+  int outs;
+  int panels;
+  Array<T> weights;  ///< `[taps, panels, ins, kPanel]`, padded with zeros
+  Array<T> bias;     ///< `[panels, kPanel]`
+
+  PackedProduct(Context& context, const Product& product)
+      : map(product.map),
+        sources(static_cast<const T*>(product.sources.data())),
+        targets(static_cast<T*>(product.targets.mutable_data())),
+        ins(product.weight.ins),
+        outs(product.weight.outs),
+        panels(ceil_div(outs, kPanel<T>)),
+        weights(context.allocate<T>({map.taps, panels, ins, kPanel<T>})),
+        bias(context.allocate<T>(panels * kPanel<T>)) {
+    const void* given = product.bias.data();
+    for (int out = 0; out < panels * kPanel<T>; ++out) {
+      bias.data()[out] =
+          given != nullptr && out < outs ? load_feature<T>(given, product.bias.dtype(), out) : 0;
+    }
+    pack_panels(product.weight);
+  }
+
+  [[nodiscard]] T* weights_of(int tap, int panel) const {
+    return weights.data() + (std::int64_t{tap} * panels + panel) * ins * kPanel<T>;
+  }
+
+ private:
+  // A network's weights come from main memory, so panels are taken in the order in which they lie.
+  void pack_panels(const WeightView& weight) const {
+    constexpr int kGrainWeights = 1 << 15;  // about what it costs to wake a thread
+    const bool taps_inside = weight.out_step > std::abs(weight.tap_step);
+    ++counters().launches;
+    parallel_ranges(std::int64_t{map.taps} * panels, ceil_div(kGrainWeights, ins * kPanel<T>),
+                    [&](std::int64_t begin, std::int64_t end) {
+                      for (std::int64_t i = begin; i < end; ++i) {
+                        pack_panel(weight,
+                                   static_cast<int>(taps_inside ? i % map.taps : i / panels),
+                                   static_cast<int>(taps_inside ? i / map.taps : i % panels));
+                      }
+                    });
+  }
+
+  HWY_NOINLINE void pack_panel(const WeightView weight, int tap, int panel) const {
+    T* HWY_RESTRICT packed = weights_of(tap, panel);
+    const std::int64_t corner = weight.at(tap, 0, panel * kPanel<T>);
+    // Each case is its own loop, so that the usual ones have no test inside.
+    const auto copy = [&](std::int64_t out_step, int width, DType dtype) HWY_ATTR {
+      for (std::int64_t in = 0; in < weight.ins; ++in) {
+        for (int out = 0; out < kPanel<T>; ++out) {
+          const std::int64_t at = corner + in * weight.in_step + out * out_step;
+          packed[in * kPanel<T> + out] = out < width ? load_feature<T>(weight.data, dtype, at) : 0;
+        }
+      }
+    };
+    const int width = outs - panel * kPanel<T>;
+    if (width < kPanel<T> || weight.dtype != dtype_of<T>()) {
+      copy(weight.out_step, width, weight.dtype);
+    } else if (weight.out_step == 1) {
+      copy(1, kPanel<T>, dtype_of<T>());
+    } else {
+      copy(weight.out_step, kPanel<T>, dtype_of<T>());
     }
   }
 };
 
-/// Adds `kCount` pairs, from `first` on, to one output patch's sums. `sums` has a last row to
-/// spare.
+/// Adds `kCount` pairs, from `first` on, to the sums of some panels. `weights` is the first
+/// panel's, and `sums` has a row for each slot and a last one to spare.
 template <int kCount, class T>
-HWY_NOINLINE void add_pairs(const ProductView<T>& view, const Pairs& pairs, int first,
-                            const T* weights, T* sums) {
+HWY_NOINLINE void add_pairs(const PackedProduct<T>& product, const Pairs& pairs, int first,
+                            const T* weights, int panels, T* sums) {
+  constexpr int kLine = 64 / sizeof(T);
+  const std::int64_t ins = product.ins;
   const T* rows[kCount];
   T* outs[kCount];
   for (int r = 0; r < kCount; ++r) {
     const bool used = first + r < pairs.count;
-    rows[r] = view.sources + std::int64_t{pairs.sources[used ? first + r : first]} * view.ins;
-    outs[r] = sums + (used ? pairs.slots[first + r] : Pairs::kMost) * kPatch;
+    rows[r] = product.sources + pairs.sources[used ? first + r : first] * ins;
+    outs[r] = sums + (used ? pairs.slots[first + r] : Pairs::kMost) * panels * kPanel<T>;
   }
-  for (int column = 0; column < kPatch; column += 2 * kLanes<T>) {
+  // Each panel prefetches a share of the next pairs' rows. All at once would stall the core.
+  const int share = ceil_div(kCount, panels);
+  const int last = std::min(first + 2 * kCount, pairs.count);
+  int next = first + kCount;
+  for (int panel = 0; panel < panels; ++panel, weights += ins * kPanel<T>) {
+    for (const int stop = std::min(next + share, last); next < stop; ++next) {
+      const T* row = product.sources + pairs.sources[next] * ins;
+      for (int in = 0; in < ins; in += kLine) hwy::Prefetch(row + in);
+    }
     add_products<kCount, T>(
-        view.ins, [&](int r, int k) { return rows[r][k]; },
-        [&](int k) { return weights + k * kPatch + column; },
-        [&](int r) { return outs[r] + column; });
+        product.ins, [&](int r, int k) { return rows[r][k]; },
+        [&](int k) { return weights + k * kPanel<T>; },
+        [&](int r) { return outs[r] + panel * kPanel<T>; });
   }
 }
 
-/// The output patches from `first_patch` up to `end_patch` of a run of tiles.
+/// Some panels of a run of tiles.
 template <class T>
-void convolve_run(const ProductView<T>& view, std::int64_t first_tile, std::int64_t end_tile,
-                  int first_patch, int end_patch) {
-  constexpr int kPanel = (Pairs::kMost + 1) * kPatch;
+void convolve_run(const PackedProduct<T>& product, std::int64_t first_tile, std::int64_t end_tile,
+                  int first_panel, int panels) {
+  const int first_out = first_panel * kPanel<T>;
+  const int width = panels * kPanel<T>;
   const auto slots = static_cast<int>(end_tile - first_tile) * kTileSlots;
-  const auto memory =
-      hwy::AllocateAligned<T>(static_cast<std::size_t>(end_patch - first_patch) * kPanel);
+  const auto memory = hwy::AllocateAligned<T>(static_cast<std::size_t>(Pairs::kMost + 1) * width);
   if (!memory) throw MemoryError("out of memory on cpu: cannot allocate a convolution's sums");
-  const auto sums_of = [&](int patch) { return memory.get() + (patch - first_patch) * kPanel; };
-  for (int patch = first_patch; patch < end_patch; ++patch) {
-    for (int slot = 0; slot < slots; ++slot) {
-      std::copy_n(view.weight.bias + patch * kPatch, kPatch, sums_of(patch) + slot * kPatch);
-    }
-    std::fill_n(sums_of(patch) + Pairs::kMost * kPatch, kPatch, T{0});
+  T* sums = memory.get();
+  for (int slot = 0; slot < slots; ++slot) {
+    std::copy_n(product.bias.data() + first_out, width, sums + slot * width);
   }
+  std::fill_n(sums + Pairs::kMost * width, width, T{0});
 
-  for (int tap = 0; tap < view.map.taps; ++tap) {
-    const Pairs pairs(view.map, first_tile, end_tile, tap);
-    for (int patch = first_patch; patch < end_patch; ++patch) {
-      const T* weights = view.weight.patch(tap, 0, patch);
-      int first = 0;
-      for (; first + kRows / 2 < pairs.count; first += kRows) {
-        if (patch == first_patch) {  // the first patch meets each row outside the cache
-          for (int next = first + kRows; next < std::min(first + 2 * kRows, pairs.count); ++next) {
-            const T* row = view.sources + std::int64_t{pairs.sources[next]} * view.ins;
-            for (int in = 0; in < view.ins; in += 64 / sizeof(T)) hwy::Prefetch(row + in);
-          }
-        }
-        add_pairs<kRows>(view, pairs, first, weights, sums_of(patch));
-      }
-      if (first < pairs.count) add_pairs<kRows / 2>(view, pairs, first, weights, sums_of(patch));
+  for (int tap = 0; tap < product.map.taps; ++tap) {
+    const Pairs pairs(product.map, first_tile, end_tile, tap);
+    const T* weights = product.weights_of(tap, first_panel);
+    int first = 0;
+    for (; first + kRows / 2 < pairs.count; first += kRows) {
+      add_pairs<kRows>(product, pairs, first, weights, panels, sums);
     }
+    if (first < pairs.count) add_pairs<kRows / 2>(product, pairs, first, weights, panels, sums);
   }
 
   for (int slot = 0; slot < slots; ++slot) {
-    const std::int64_t row = view.map.targets_of(first_tile)[slot];
-    for (int patch = first_patch; patch < end_patch && row >= 0; ++patch) {
-      std::copy_n(sums_of(patch) + slot * kPatch, std::min(kPatch, view.outs - patch * kPatch),
-                  view.targets + row * view.outs + patch * kPatch);
-    }
+    const std::int64_t row = product.map.targets_of(first_tile)[slot];
+    if (row < 0) continue;
+    std::copy_n(sums + slot * width, std::min(width, product.outs - first_out),
+                product.targets + row * product.outs + first_out);
   }
 }
 
@@ -187,23 +268,25 @@ void sum_outer(const OuterView<T>& view, const OuterTask& task) {
 
 template <class T>
 void multiply_as(Context& context, const Product& product) {
-  // Four patches of a run's sums fit in the second-level cache. Small maps take fewer at a time, to
+  // A run's sums of 128 channels fit in the second-level cache. Small maps take fewer at a time, to
   // have a task for every thread; the order of each sum stays the same.
-  constexpr int kMostPatches = 4;
-  constexpr std::int64_t kWantedTasks = 32;
-  Executor executor(context);
-  const auto weight = pack_weight<T, RowMajorPatch>(executor, product, 1);
-  const ProductView<T> view(product, weight);
-  const std::int64_t runs = ceil_div(view.map.tiles, Pairs::kMostTiles);
-  const int patches = runs < kWantedTasks ? 1 : kMostPatches;
-  const int blocks = ceil_div(weight.out_patches, patches);
+  constexpr int kMostPanels = 128 / kPanel<T>;
+  constexpr int kFewestPanels = 32 / kPanel<T>;
+  constexpr std::int64_t kTasksPerThread = 4;
+  const PackedProduct<T> packed(context, product);
+  const std::int64_t tiles = packed.map.tiles;
+  const std::int64_t runs = ceil_div(tiles, Pairs::kMostTiles);
+  const std::int64_t wanted_blocks = ceil_div(kTasksPerThread * get_num_threads(), runs);
+  const int panels =
+      std::clamp(static_cast<int>(packed.panels / wanted_blocks), kFewestPanels, kMostPanels);
+  const int blocks = ceil_div(packed.panels, panels);
   ++counters().launches;
   parallel_ranges(runs * blocks, 1, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t task = begin; task < end; ++task) {
       const std::int64_t tile = task / blocks * Pairs::kMostTiles;
-      const int patch = static_cast<int>(task % blocks) * patches;
-      convolve_run(view, tile, std::min(view.map.tiles, tile + Pairs::kMostTiles), patch,
-                   std::min(weight.out_patches, patch + patches));
+      const int panel = static_cast<int>(task % blocks) * panels;
+      convolve_run(packed, tile, std::min(tiles, tile + Pairs::kMostTiles), panel,
+                   std::min(panels, packed.panels - panel));
     }
   });
 }
