@@ -89,14 +89,17 @@ void bind_arithmetic(nb::module_& module) {
   module.def(
       "conv",
       [](const AnyView& features, const AnyView& weight, const PlanMaps& plan,
-         const std::optional<AnyView>& bias, const Stream& stream, bool out_first,
-         bool allow_tf32) {
+         const std::optional<AnyView>& bias, const Stream& stream, bool out_first, bool allow_tf32,
+         const std::optional<std::tuple<AnyView, AnyView, AnyView, AnyView, double>>& norm,
+         bool rectify) {
+        detail::conv::Finish finish{{}, rectify};
+        if (norm) finish.norm = std::make_from_tuple<detail::conv::Norm>(*norm);
         return detail::conv::forward(features, with_flat_taps(weight, out_first), plan, bias,
-                                     options_of(out_first, allow_tf32), stream);
+                                     options_of(out_first, allow_tf32), stream, finish);
       },
       nb::arg("features"), nb::arg("weight"), nb::arg("plan"), nb::arg("bias").none(),
       nb::arg("stream"), nb::kw_only(), nb::arg("out_first"), nb::arg("allow_tf32"),
-      Interruptible());
+      nb::arg("norm") = nb::none(), nb::arg("rectify") = false, Interruptible());
   module.def(
       "conv_input_gradient",
       [](const AnyView& gradient, const AnyView& weight, const PlanMaps& plan, const Stream& stream,

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -75,8 +76,9 @@ class VOXNEAR_API Context {
     return array;
   }
 
-  /// Copies to the host, with one wait.
-  void download(void* host, const void* source, std::size_t bytes);
+  /// Copies to the host, with one wait. `meanwhile` may start work that the wait need not include.
+  void download(void* host, const void* source, std::size_t bytes,
+                const std::function<void()>& meanwhile = {});
 
   template <class T>
   [[nodiscard]] std::vector<T> download(const T* source, std::int64_t count) {

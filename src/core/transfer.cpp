@@ -9,6 +9,7 @@
 
 #include "core/context.h"
 #include "core/counters.h"
+#include "core/knob.h"
 #include "voxnear/error.h"
 
 namespace voxnear::detail {
@@ -69,7 +70,12 @@ void Context::upload(void* destination, const void* host, std::size_t bytes) {
   }
 }
 
-void Context::download(void* host, const void* source, std::size_t bytes) {
+void Context::download(void* host, const void* source, std::size_t bytes,
+                       const std::function<void()>& meanwhile) {
+  if (meanwhile && (bytes == 0 || bytes > kPieceBytes || device_.is_cpu() || knob("LATE"))) {
+    meanwhile();
+    return download(host, source, bytes);
+  }
   if (bytes == 0) return;
   ++counters().launches;
   ++counters().waits;
@@ -91,6 +97,7 @@ void Context::download(void* host, const void* source, std::size_t bytes) {
   const std::size_t pieces = (bytes + kPieceBytes - 1) / kPieceBytes;
   for (std::size_t piece = 0; piece < std::min(pieces, blocks.size()); ++piece) {
     if (blocks[piece].emplace(piece_size(piece), stream_).data() == nullptr) {
+      if (meanwhile) meanwhile();
       return copy_and_wait(stream, host, source, bytes);
     }
   }
@@ -102,7 +109,13 @@ void Context::download(void* host, const void* source, std::size_t bytes) {
   };
   void* next = start(0);
   for (std::size_t piece = 0; piece < pieces; ++piece) {
-    stream.synchronize();
+    if (meanwhile) {
+      const Event fetched = stream.record();
+      meanwhile();
+      fetched.impl()->synchronize();
+    } else {
+      stream.synchronize();
+    }
     const void* arrived = next;
     if (piece + 1 < pieces) next = start(piece + 1);
     host_copy(static_cast<std::byte*>(host) + piece * kPieceBytes, arrived, piece_size(piece));

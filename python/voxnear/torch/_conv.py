@@ -4,7 +4,7 @@ An operator takes a plan as two tensors and their shapes (`as_operands`), so tha
 compiler it is a pure function of its arguments.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,6 +19,15 @@ Operands = tuple[Tensor, Tensor, list[int]]
 
 _PLAN = "Tensor forward, Tensor reverse, SymInt[] numbers"
 _HOW = f"{_PLAN}, bool out_first, bool allow_tf32"
+
+
+class Finish(NamedTuple):
+    """A batch norm in `eval()`, and perhaps a ReLU, for a convolution to apply to its result."""
+
+    tensors: tuple[Tensor, Tensor, Tensor, Tensor]
+    """The mean, the variance, the weight and the bias."""
+    epsilon: float
+    rectify: bool
 
 
 def _call_on(rows: Tensor, name: str, forward: Tensor) -> Call:
@@ -44,8 +53,13 @@ def _conv(
     numbers: list[int],
     out_first: bool,
     allow_tf32: bool,
+    finish: Finish | None = None,
 ) -> Any:
     with _call_on(features, "features", forward) as call:
+        norm: Any = finish and (
+            *[call.operand(each, "norm") for each in finish.tensors],
+            finish.epsilon,
+        )
         if weight.device != features.device:
             raise ValueError(f"weight is on {weight.device}, but features on {features.device}")
         result = _core.conv(
@@ -56,6 +70,8 @@ def _conv(
             call.stream,
             out_first=out_first,
             allow_tf32=allow_tf32,
+            norm=norm,
+            rectify=finish is not None and finish.rectify,
         )
         return call.result(result)
 
@@ -252,9 +268,10 @@ def autocast_conv(
     plan: Operands,
     out_first: bool,
     allow_tf32: bool,
+    finish: Finish | None = None,
 ) -> Tensor:
     """The operator under autocast's rule. Float32 parameters stay as they are: the kernels round
-    them as they pack them, and give their gradients in float32."""
+    them as they pack them, and give their gradients in float32. `finish` is for plain inference."""
     kind = "cuda" if features.is_cuda else features.device.type
     if torch.is_autocast_enabled(kind) and features.dtype is not torch.float64:
         dtype = torch.get_autocast_dtype(kind)
@@ -264,7 +281,8 @@ def autocast_conv(
             weight = weight.to(dtype)
         if bias is not None and bias.dtype is not torch.float32:
             bias = bias.to(dtype)
-    result: Tensor = convolve(features, weight, bias, *plan, out_first, allow_tf32)
+    arguments = features, weight, bias, *plan, out_first, allow_tf32
+    result: Tensor = convolve(*arguments) if finish is None else _conv(*arguments, finish)
     return result
 
 

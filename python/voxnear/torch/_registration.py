@@ -29,15 +29,21 @@ def size(value: Any, name: str) -> int:
     return value if type(value) in (int, torch.SymInt) else integer(value, name)
 
 
-def _is_watched() -> bool:
-    """Whether a tracer, a transform, a mode or the profiler needs to see each operator."""
+def _is_intercepted() -> bool:
+    """Whether a tracer, a transform or a mode needs to see each operator."""
     return bool(
         _C._len_torch_dispatch_stack()
         or _C._len_torch_function_stack()
         or _C._are_functorch_transforms_active()
         or _C._get_tracing_state()
-        or _C._autograd._profiler_enabled()
     )
+
+
+def is_plain_inference(*tensors: object) -> bool:
+    """Whether these are ordinary tensors, and PyTorch has no interest in what is done with them."""
+    if torch.is_grad_enabled() or torch.compiler.is_compiling() or forward_ad._current_level >= 0:
+        return False
+    return not _is_intercepted() and all(type(each) in _ORDINARY for each in tensors)
 
 
 def _refuse_tangents(name: str, arguments: Sequence[Any]) -> None:
@@ -90,7 +96,7 @@ def register(
             return operator(*arguments)
         if forward_ad._current_level >= 0:
             _refuse_tangents(name, arguments)
-        if _is_watched():
+        if _is_intercepted() or _C._autograd._profiler_enabled():
             return operator(*arguments)
         requires_grad = False
         for each in arguments:

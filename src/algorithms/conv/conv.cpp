@@ -116,7 +116,7 @@ AnyArray recast(Context& context, const AnyArray& rows, DType dtype, std::int64_
 /// The forward product, or with `backward` that of the weight's transpose.
 AnyArray apply(const TapMap& map, const AnyView& rows, const AnyView& weight,
                const std::optional<AnyView>& bias, bool backward, const ConvOptions& options,
-               const Stream& stream) {
+               const Stream& stream, const Finish& finish = {}) {
   Context context(map.data.device(), stream);
   context.reads(map.data);
   const Method method(context, rows.dtype(), options.allow_tf32);
@@ -131,7 +131,7 @@ AnyArray apply(const TapMap& map, const AnyView& rows, const AnyView& weight,
       context.allocate(method.dtype, {map.target_rows, method.padded(view.outs)});
   if (map.target_rows > 0) {
     const AnyArray sources = as_sources(context, map, rows, method.dtype, method.padded(view.ins));
-    ops_of(method.engine).multiply(context, {map.view(), sources, view, terms, targets});
+    ops_of(method.engine).multiply(context, {map.view(), sources, view, terms, targets, finish});
   }
   return context.deliver(recast(context, targets, rows.dtype(), view.outs), rows.device());
 }
@@ -167,17 +167,25 @@ AnyArray as_sources(Context& context, const TapMap& map, const AnyView& rows, DT
 
 AnyArray forward(const AnyView& features, const AnyView& weight, const PlanMaps& plan,
                  const std::optional<AnyView>& bias, const ConvOptions& options,
-                 const Stream& stream) {
+                 const Stream& stream, const Finish& finish) {
   const Phase phase("conv");
   const TapMap& map = plan.forward;
   check_features(features, "features", map.source_rows, "inputs", plan.device());
   check_weight(weight, options.layout, map, features, "features", /*reads_outs=*/false);
-  if (bias) {
-    check_shape(*bias, "bias", {view_of(weight, options.layout, map).outs});
-    check_parameter_type(bias->dtype(), "bias", features.dtype());
-    check_device(*bias, "bias", plan.device());
+  const auto check_terms = [&](const AnyView& terms, const char* name) {
+    check_shape(terms, name, {view_of(weight, options.layout, map).outs});
+    check_parameter_type(terms.dtype(), name, features.dtype());
+    check_device(terms, name, plan.device());
+  };
+  if (bias) check_terms(*bias, "bias");
+  if (const std::optional<Norm>& norm = finish.norm) {
+    for (const AnyView& terms : {norm->mean, norm->variance, norm->scale, norm->shift}) {
+      check_terms(terms, "each tensor of the batch norm");
+      if (terms.device() == plan.device()) continue;
+      throw ValueError(text("the batch norm is on the CPU, but the plan is on ", plan.device()));
+    }
   }
-  return apply(map, features, weight, bias, /*backward=*/false, options, stream);
+  return apply(map, features, weight, bias, /*backward=*/false, options, stream, finish);
 }
 
 AnyArray input_gradient(const AnyView& gradient, const AnyView& weight, const PlanMaps& plan,

@@ -36,6 +36,22 @@ struct WeightView {
   }
 };
 
+/// A batch normalisation with fixed statistics: `(y - mean) / sqrt(variance + epsilon) * scale +
+/// shift`. Each array has a number for each output channel.
+struct Norm {
+  AnyView mean;
+  AnyView variance;
+  AnyView scale;
+  AnyView shift;
+  double epsilon;
+};
+
+/// The steps that usually follow a convolution in inference, and cost nothing inside it.
+struct Finish {
+  std::optional<Norm> norm;
+  bool rectify = false;  ///< whether negative results then become 0
+};
+
 // An engine's features have its own type. On a GPU their rows are whole vectors of 16 bytes, padded
 // with zeros past the weight's widths.
 
@@ -46,6 +62,7 @@ struct Product {
   WeightView weight;
   AnyView bias;  ///< empty for none
   AnyView targets;
+  Finish finish;
 };
 
 /// For each tap, the sum over its pairs of the outer product of a source's and a target's row.
@@ -100,7 +117,7 @@ AnyArray as_sources(Context& context, const TapMap& map, const AnyView& rows, DT
 
 VOXNEAR_API AnyArray forward(const AnyView& features, const AnyView& weight, const PlanMaps& plan,
                              const std::optional<AnyView>& bias, const ConvOptions& options,
-                             const Stream& stream);
+                             const Stream& stream, const Finish& finish = {});
 VOXNEAR_API AnyArray input_gradient(const AnyView& gradient, const AnyView& weight,
                                     const PlanMaps& plan, const ConvOptions& options,
                                     const Stream& stream);

@@ -14,7 +14,7 @@ namespace voxnear::detail {
 /// The caller's rows, sorted by voxel and then by row. An entry of that list is an *item*.
 struct RowOrder {
   Array<std::int32_t> rows;
-  // These two are empty unless a voxel has several rows. Otherwise item i is voxel i.
+  // If every voxel has one row, these two are empty, and item i is voxel i.
   Array<std::uint32_t> voxels;  ///< of each item
   Array<std::int32_t> starts;   ///< `[voxels + 1]`, over the items
 };

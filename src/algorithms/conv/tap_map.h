@@ -16,6 +16,7 @@ namespace voxnear::detail::conv {
 
 inline constexpr int kTileSlots = 32;
 /// A *band* is the most that a block of a kernel takes at once. A map is padded to whole bands.
+/// Bands are reordered, so the one with the padding may lie anywhere.
 inline constexpr int kBandTiles = 8;
 inline constexpr int kBandSlots = kBandTiles * kTileSlots;
 

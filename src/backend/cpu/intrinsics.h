@@ -78,6 +78,10 @@ T atomic_load(const T* at) {
   return std::atomic_ref(*const_cast<T*>(at)).load(std::memory_order_relaxed);
 }
 template <std::integral T>
+T load_cached(const T* at) {
+  return atomic_load(at);
+}
+template <std::integral T>
 T atomic_add(T* at, std::type_identity_t<T> value) {
   return std::atomic_ref(*at).fetch_add(value, std::memory_order_relaxed);
 }

@@ -88,6 +88,13 @@ __device__ T atomic_load(const T* at) {
   return *static_cast<const volatile T*>(at);
 }
 template <std::integral T>
+__device__ T load_cached(const T* at) {
+  return __ldca(at);
+}
+__device__ inline void prefetch(const void* at) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(at));
+}
+template <std::integral T>
 __device__ T atomic_add(T* at, std::type_identity_t<T> value) {
   return atomicAdd(reinterpret_cast<AtomicWord<T>*>(at), static_cast<AtomicWord<T>>(value));
 }
@@ -160,6 +167,7 @@ struct Group {
   [[nodiscard]] __device__ T min(T value) const {
 #if __CUDA_ARCH__ >= 800
     if constexpr (std::integral<T> && sizeof(T) == 4) return __reduce_min_sync(kAll, value);
+    if constexpr (std::integral<T> && sizeof(T) == 8) return ~max(~value);
 #endif
     return fold(value, [](T a, T b) { return minimum(a, b); });
   }
@@ -168,6 +176,11 @@ struct Group {
   [[nodiscard]] __device__ T max(T value) const {
 #if __CUDA_ARCH__ >= 800
     if constexpr (std::integral<T> && sizeof(T) == 4) return __reduce_max_sync(kAll, value);
+    if constexpr (std::integral<T> && sizeof(T) == 8) {  // two reductions spare ten shuffles
+      const T high =
+          max(static_cast<std::conditional_t<std::is_signed_v<T>, int, unsigned>>(value >> 32));
+      return high << 32 | max(value >> 32 == high ? static_cast<unsigned>(value) : 0U);
+    }
 #endif
     return fold(value, [](T a, T b) { return maximum(a, b); });
   }

@@ -82,6 +82,11 @@ T atomic_load(const T* at) {
   return Atomic<T>(*const_cast<T*>(at)).load();
 }
 template <std::integral T>
+T load_cached(const T* at) {
+  return atomic_load(at);
+}
+inline void prefetch(const void* /*at*/) {}
+template <std::integral T>
 T atomic_add(T* at, std::type_identity_t<T> value) {
   return Atomic<T>(*at).fetch_add(value);
 }

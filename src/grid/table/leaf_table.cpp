@@ -48,8 +48,9 @@ void LeafTable::check_size(double leaves) {
                          ", and a batch holds at most ", kMostLeaves, " leaves"));
 }
 
-void LeafTable::read_summary(Context& context) {
-  starts_ = context.download(view().starts, members_ + 2);
+void LeafTable::read_summary(Context& context, const std::function<void()>& meanwhile) {
+  starts_.resize(members_ + 2);
+  context.download(starts_.data(), view().starts, starts_.size() * sizeof(MemberStart), meanwhile);
   bounds_ = std::bit_cast<Box>(starts_.back());
   starts_.pop_back();
 }

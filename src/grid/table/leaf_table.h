@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "core/context.h"
@@ -80,8 +81,9 @@ class VOXNEAR_API LeafTable {
   /// Throws a `MemoryError` that names the size, if no table can have this many leaves.
   static void check_size(double leaves);
 
-  /// Fetches the counts and bounds that the builder left on the device, with one wait.
-  void read_summary(Context& context);
+  /// Fetches the counts and bounds that the builder left on the device, with one wait. `meanwhile`
+  /// is as for `Context::download`.
+  void read_summary(Context& context, const std::function<void()>& meanwhile);
 
   /// This table in `bytes`, a copy of `bytes()` on another device.
   [[nodiscard]] LeafTable moved_to(Array<std::uint8_t> bytes) const;

@@ -4,6 +4,7 @@
 // every lane, and spares a kernel for each type.
 
 #include <cstdint>
+#include <type_traits>
 
 #include "backend/executor.h"
 #include "primitives/kernels/half.h"
@@ -70,6 +71,39 @@ VOXNEAR_DEVICE inline void store_real(void* data, DType dtype, std::int64_t i, d
   } else {
     static_cast<BFloat16*>(data)[i] = BFloat16(narrow);
   }
+}
+
+// Features are float64 where `Real` is double, and otherwise of any other floating type.
+// That keeps float64 out of kernels that must run on devices without it.
+
+template <class Real>
+VOXNEAR_DEVICE Real load_feature(const void* data, DType dtype, std::int64_t i) {
+  if constexpr (std::is_same_v<Real, float>) {
+    if (dtype == DType::float16) return static_cast<float>(static_cast<const Float16*>(data)[i]);
+    if (dtype == DType::bfloat16) return static_cast<float>(static_cast<const BFloat16*>(data)[i]);
+  }
+  return static_cast<const Real*>(data)[i];
+}
+
+template <class Real>
+VOXNEAR_DEVICE void store_feature(void* data, DType dtype, std::int64_t i, Real value) {
+  if constexpr (std::is_same_v<Real, float>) {
+    if (dtype == DType::float16) return void(static_cast<Float16*>(data)[i] = Float16(value));
+    if (dtype == DType::bfloat16) return void(static_cast<BFloat16*>(data)[i] = BFloat16(value));
+  }
+  static_cast<Real*>(data)[i] = value;
+}
+
+/// The maximum, where a NaN wins.
+template <class Real>
+VOXNEAR_DEVICE Real larger_or_nan(Real a, Real b) {
+  return a > b || a != a ? a : b;  // NOLINT(misc-redundant-expression)
+}
+
+/// Calls `body(Real{})` with the type in which `dtype` is summed.
+template <class Body>
+decltype(auto) visit_sum_type(DType dtype, Body&& body) {
+  return dtype == DType::float64 ? body(double{}) : body(float{});
 }
 
 }  // namespace voxnear::detail

@@ -117,14 +117,22 @@ VOXNEAR_DEVICE T separation_from(Metric metric, const Point<T>& query, const Poi
                        query.axis[1] - points.axis[1][slot], query.axis[2] - points.axis[2][slot]);
 }
 
+/// `maximum`, where only `value` may be NaN. A GPU has one instruction for that in float32 alone,
+/// and in float64 a plain choice is half as long.
+template <class T>
+VOXNEAR_DEVICE T at_least(T value, T least) {
+  if constexpr (sizeof(T) == 4) return maximum(value, least);
+  return value > least ? value : least;
+}
+
 /// No pair of points from the two boxes has a lower s, as computed.
 template <class T>
 VOXNEAR_DEVICE T gap_between(Metric metric, const Box<T>& a, const Box<T>& b) {
   T along[kAxes];
   VOXNEAR_UNROLL
   for (int axis = 0; axis < kAxes; ++axis) {
-    along[axis] = maximum(maximum(a.low.axis[axis] - b.high.axis[axis], T{0}),
-                          b.low.axis[axis] - a.high.axis[axis]);
+    along[axis] = at_least(b.low.axis[axis] - a.high.axis[axis],
+                           at_least(a.low.axis[axis] - b.high.axis[axis], T{0}));
   }
   return separation_of(metric, along[0], along[1], along[2]);
 }

@@ -47,13 +47,15 @@ VOXNEAR_DEVICE T largest_s_within(T radius, Metric metric) {
 
 namespace search {
 
-/// The least of all lanes' numbers, none of which is NaN. GPUs have one instruction for integers,
+/// The least of all lanes' numbers, none of which is NaN. GPUs have an instruction for integers,
 /// and a float sorts as its bits do once those of a negative one are flipped.
 template <class T>
 VOXNEAR_DEVICE T least_of(const Group& group, T value) {
-  if constexpr (sizeof(T) == 4 && Group::kLanes > 1) {
-    const auto flip = [](std::int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); };
-    return bit_cast<T>(flip(group.min(flip(bit_cast<std::int32_t>(value)))));
+  if constexpr (Group::kLanes > 1) {
+    using Bits = typename Real<T>::Bits;
+    constexpr Bits kMagnitude = std::numeric_limits<Bits>::max();
+    const auto flip = [](Bits bits) { return bits < 0 ? bits ^ kMagnitude : bits; };
+    return bit_cast<T>(flip(group.min(flip(bit_cast<Bits>(value)))));
   } else {
     return group.min(value);
   }

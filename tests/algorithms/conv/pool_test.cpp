@@ -61,6 +61,26 @@ TEST_P(Pool, GivesTheMaximumOrMeanOfTheActiveTapsAndItsGradient) {
   }
 }
 
+// The plan moves the bands with most taps to the front. Here the last band, which holds the
+// padding, has whole blocks of sites, and the others have lone ones.
+TEST_P(Pool, SpreadsAMeanWhereverThePaddingLies) {
+  const int bands = device().kind == DeviceKind::cuda ? 70 : 6;
+  std::vector<Site> list = random_sites(6, 0.5);
+  for (int i = 0; list.size() < 256U * bands + 250; ++i)
+    list.push_back({1, i / 100 * 2, i % 100 * 2, 0});
+  const Sites sites = make_sites(list);
+  const ConvPlan plan = make_plan(sites, Window::centred(3), &sites);
+  const auto pairs = find_pairs(list, list, Window::centred(3));
+  std::vector<double> counts(list.size());
+  std::vector<double> expected(list.size());
+  for (const Pair& pair : pairs) ++counts[pair.output];
+  for (const Pair& pair : pairs) expected[pair.input] += 1 / counts[pair.output];
+  const AnyArray ones =
+      upload(std::vector<double>(list.size(), 1), DType::float32, {std::ssize(list), 1});
+  EXPECT_THAT(download(pool_gradient(ones, {}, {}, plan, Reduction::mean, stream())),
+              Pointwise(DoubleNear(1e-6), expected));
+}
+
 TEST_P(Pool, LetsANanWinAndTakesTheLargestCopy) {
   const Sites sites = make_sites({{0, 0, 0, 0}, {0, 0, 0, 1}, {0, 0, 0, 0}});
   const ConvPlan plan = make_plan(sites, {{2, 2, 2}, {2, 2, 2}});

@@ -1,6 +1,7 @@
 """The convolutions."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,10 +10,11 @@ from torch import nn
 from voxnear._arrays.arguments import integer
 from voxnear.spconv import constants
 from voxnear.spconv.core import ConvAlgo
+from voxnear.spconv.pytorch._folding import only_runs, take_finish
 from voxnear.spconv.pytorch._layer import Size, WindowLayer
 from voxnear.spconv.pytorch._plans import change_sites, keep_sites, restore_sites
 from voxnear.spconv.pytorch.core import SparseConvTensor
-from voxnear.torch._conv import autocast_conv
+from voxnear.torch._conv import Finish, autocast_conv
 
 
 class SparseConvolution(WindowLayer):
@@ -74,6 +76,21 @@ class SparseConvolution(WindowLayer):
         self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
     ) -> SparseConvTensor:
         """The convolution, plus the features of `add_input` if that is given."""
+        out = self._convolve(input)
+        return out if add_input is None else out + add_input
+
+    def _call_before(self, input: SparseConvTensor, following: list[Any]) -> Any:
+        if (
+            torch.is_grad_enabled()
+            or torch.compiler.is_compiling()
+            or self.conv1x1
+            or not only_runs(self, SparseConvolution.forward)
+        ):
+            return self(input)
+        finish = take_finish(input._features, self.weight, following)
+        return self(input) if finish is None else self._convolve(input, finish)
+
+    def _convolve(self, input: SparseConvTensor, finish: Finish | None = None) -> SparseConvTensor:
         window, features = self._window(input), input._features
         if features.shape[-1] != self.in_channels:
             raise ValueError(
@@ -96,9 +113,9 @@ class SparseConvolution(WindowLayer):
                 plan, out = change_sites(input, window, self.indice_key, self.transposed)
                 self._count(out)
             out._features = autocast_conv(
-                features, self.weight, self.bias, plan, True, constants.SPCONV_ALLOW_TF32
+                features, self.weight, self.bias, plan, True, constants.SPCONV_ALLOW_TF32, finish
             )
-        return out if add_input is None else out + add_input
+        return out
 
     def extra_repr(self) -> str:
         channels = f"{self.in_channels}, {self.out_channels}"

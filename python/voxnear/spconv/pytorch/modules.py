@@ -16,6 +16,10 @@ class SparseModule(nn.Module):
         self.name = name
         self._sparse_unique_name = ""
 
+    def _call_before(self, input: SparseConvTensor, following: list[Any]) -> Any:
+        """Calls this module. It may do the work of the next ones too, and take them off the list."""
+        return self(input)
+
 
 class _OnFeatures(nn.Module):
     """Makes the next base class act on a sparse tensor's features."""
@@ -76,9 +80,14 @@ class SparseSequential(SparseModule):
         return list(self._modules.values())[index]
 
     def forward(self, input: Any) -> Any:
-        module: Any
-        for module in self._modules.values():
-            if not isinstance(input, SparseConvTensor) or is_spconv_module(module):
+        following: list[Any] = list(self._modules.values())
+        while following:
+            module = following.pop(0)
+            if not isinstance(input, SparseConvTensor):
+                input = module(input)
+            elif isinstance(module, SparseModule):
+                input = module._call_before(input, following)
+            elif is_spconv_module(module):
                 input = module(input)
             elif input.indices.shape[0] != 0:
                 input = input.replace_feature(module(input._features))

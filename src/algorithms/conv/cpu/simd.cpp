@@ -6,7 +6,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "algorithms/conv/kernels/operands.h"
+#include "algorithms/conv/kernels/affine.h"
+#include "algorithms/conv/kernels/outer_view.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "algorithms/conv/cpu/simd.cpp"
@@ -96,7 +97,8 @@ struct PackedProduct {
   int outs;
   int panels;
   Array<T> weights;  ///< `[taps, panels, ins, kPanel]`, padded with zeros
-  Array<T> bias;     ///< `[panels, kPanel]`
+  Array<T> terms;    ///< `[2, panels, kPanel]`: the bias, and then the weights' factors
+  T least;
 
   PackedProduct(Context& context, const Product& product)
       : map(product.map),
@@ -106,11 +108,12 @@ struct PackedProduct {
         outs(product.weight.outs),
         panels(ceil_div(outs, kPanel<T>)),
         weights(context.allocate<T>({map.taps, panels, ins, kPanel<T>})),
-        bias(context.allocate<T>(panels * kPanel<T>)) {
-    const void* given = product.bias.data();
+        terms(context.allocate<T>({2, panels, kPanel<T>})),
+        least(least_result<T>(product)) {
+    const Affine<T> affine(product);
     for (int out = 0; out < panels * kPanel<T>; ++out) {
-      bias.data()[out] =
-          given != nullptr && out < outs ? load_feature<T>(given, product.bias.dtype(), out) : 0;
+      terms.data()[out] = out < outs ? affine.term(out) : 0;
+      terms.data()[panels * kPanel<T> + out] = out < outs ? affine.factor(out) : 0;
     }
     pack_panels(product.weight);
   }
@@ -137,13 +140,15 @@ struct PackedProduct {
 
   HWY_NOINLINE void pack_panel(const WeightView weight, int tap, int panel) const {
     T* HWY_RESTRICT packed = weights_of(tap, panel);
+    const T* factors = terms.data() + (panels + panel) * kPanel<T>;
     const std::int64_t corner = weight.at(tap, 0, panel * kPanel<T>);
     // Each case is its own loop, so that the usual ones have no test inside.
     const auto copy = [&](std::int64_t out_step, int width, DType dtype) HWY_ATTR {
       for (std::int64_t in = 0; in < weight.ins; ++in) {
         for (int out = 0; out < kPanel<T>; ++out) {
           const std::int64_t at = corner + in * weight.in_step + out * out_step;
-          packed[in * kPanel<T> + out] = out < width ? load_feature<T>(weight.data, dtype, at) : 0;
+          packed[in * kPanel<T> + out] =
+              out < width ? load_feature<T>(weight.data, dtype, at) * factors[out] : 0;
         }
       }
     };
@@ -199,7 +204,7 @@ void convolve_run(const PackedProduct<T>& product, std::int64_t first_tile, std:
   if (!memory) throw MemoryError("out of memory on cpu: cannot allocate a convolution's sums");
   T* sums = memory.get();
   for (int slot = 0; slot < slots; ++slot) {
-    std::copy_n(product.bias.data() + first_out, width, sums + slot * width);
+    std::copy_n(product.terms.data() + first_out, width, sums + slot * width);
   }
   std::fill_n(sums + Pairs::kMost * width, width, T{0});
 
@@ -216,8 +221,10 @@ void convolve_run(const PackedProduct<T>& product, std::int64_t first_tile, std:
   for (int slot = 0; slot < slots; ++slot) {
     const std::int64_t row = product.map.targets_of(first_tile)[slot];
     if (row < 0) continue;
-    std::copy_n(sums + slot * width, std::min(width, product.outs - first_out),
-                product.targets + row * product.outs + first_out);
+    const T* own = sums + slot * width;
+    std::transform(own, own + std::min(width, product.outs - first_out),
+                   product.targets + row * product.outs + first_out,
+                   [least = product.least](T sum) { return larger_or_nan(sum, least); });
   }
 }
 
@@ -226,8 +233,8 @@ void convolve_run(const PackedProduct<T>& product, std::int64_t first_tile, std:
 template <class T>
 void sum_outer(const OuterView<T>& view, const OuterTask& task) {
   constexpr int kDepth = 64;
-  const int ins = std::min(view.block_ins, view.ins - task.first_in);
-  const int outs = std::min(view.block_outs, view.outs - task.first_out);
+  const int ins = std::min(view.block.ins, view.ins - task.first_in);
+  const int outs = std::min(view.block.outs, view.outs - task.first_out);
   const int in_step = ceil_div(ins, kRows) * kRows;
   const int out_step = ceil_div(outs, kPatch) * kPatch;
   const std::size_t size = (kDepth + in_step) * out_step + kDepth * in_step;
@@ -295,7 +302,9 @@ template <class T>
 AnyArray multiply_outer_as(Context& context, const OuterProduct& product) {
   constexpr std::int64_t kWantedTasks = 256;
   constexpr std::int64_t kFewestTiles = 64;
-  OuterView<T> view(product, 132, 128, kWantedTasks, kFewestTiles);
+  // A task's sums fit in the second-level cache, and its inputs are a multiple of every `kRows`.
+  constexpr OuterBlock kBlock{132, 128};
+  OuterView<T> view(product, kBlock, kWantedTasks, kFewestTiles);
   AnyArray sums = view.allocate_sums(context);
   ++counters().launches;
   parallel_ranges(view.tasks(), 1, [&](std::int64_t begin, std::int64_t end) {

@@ -7,6 +7,7 @@
 // that are multiplied. The four lanes of one g hold a *slice* of a row: 64 bytes.
 
 #include "algorithms/conv/cuda/fragments.h"
+#include "algorithms/conv/kernels/tile_taps.h"
 
 namespace voxnear::detail::conv {
 namespace {
@@ -87,12 +88,13 @@ __device__ void mma([[maybe_unused]] float* sums, [[maybe_unused]] Words<4> a,
 }
 
 template <class T>
-__device__ void store_quad(T* to, float4 quad) {
+__device__ void store_quad(T* to, float4 quad, float least) {
   if constexpr (std::is_same_v<T, float>) {
-    *reinterpret_cast<float4*>(to) = quad;
+    *reinterpret_cast<float4*>(to) = {larger_or_nan(quad.x, least), larger_or_nan(quad.y, least),
+                                      larger_or_nan(quad.z, least), larger_or_nan(quad.w, least)};
   } else {
-    *reinterpret_cast<uint2*>(to) = {rounded_pair<T>(quad.x, quad.y),
-                                     rounded_pair<T>(quad.z, quad.w)};
+    *reinterpret_cast<uint2*>(to) = {rounded_pair<T>(quad.x, quad.y, least),
+                                     rounded_pair<T>(quad.z, quad.w, least)};
   }
 }
 
@@ -125,7 +127,7 @@ struct TileProduct {
       prefetch(map.sources_of(tile, group.lane()));
     }
 
-    TileTaps taps(map, tile);
+    TileTaps<> taps(map, tile);
     const auto rows_at = [&](int tap) {
       return load_if<4>(map.sources_of(tile, tap) + 4 * g, tap >= 0);
     };
@@ -194,7 +196,8 @@ struct TileProduct {
         const float* high = sums[n % 4][n / 4 * 2 + 1] + half;
         const auto bias = __ldg(reinterpret_cast<const float4*>(view.weight.bias + out));
         store_quad(view.targets + row * view.outs + out,
-                   {low[0] + bias.x, low[2] + bias.y, high[0] + bias.z, high[2] + bias.w});
+                   {low[0] + bias.x, low[2] + bias.y, high[0] + bias.z, high[2] + bias.w},
+                   view.least);
       }
     }
   }
@@ -231,7 +234,7 @@ struct TileOuterProduct {
     const OuterTask task = view.task(block.index());
     const int g = block.group().lane() / 4;
     const int t = block.group().lane() % 4;
-    TilesWithTap tiles(view.map, view.parts, task, block.group_index(), kWarps);
+    TilesWithTaps<> tiles(view.map, view.parts, task, block.group(), block.group_index(), kWarps);
     Words<4> sources[2];
     Words<4> targets[2];
     const auto fetch_rows = [&] {
@@ -317,7 +320,7 @@ AnyArray multiply_outer_in(Context& context, const OuterProduct& product) {
   // Several waves of blocks on a large GPU, each with enough pairs to outweigh writing its sums.
   constexpr std::int64_t kWantedBlocks = kEach == 4 ? 4096 : 2560;
   constexpr std::int64_t kFewestTiles = 64;
-  OuterView<T> view(product, Kernel::kSide, Kernel::kSide, kWantedBlocks, kFewestTiles);
+  OuterView<T> view(product, {Kernel::kSide, Kernel::kSide}, kWantedBlocks, kFewestTiles);
   AnyArray sums = view.allocate_sums(context);
   Executor(context)
       .for_each_block<32 * Kernel::kWarps, typename Kernel::Shared, kEach == 4 ? 4 : 2>(

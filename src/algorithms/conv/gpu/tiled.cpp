@@ -1,8 +1,10 @@
-// The plain engine on GPUs: true float32, and float64. A warp takes one tile, or one block of a
-// weight's gradient, and each lane keeps a small matrix of sums in registers. Lanes that need the
-// same operand read it at the same address, so the cache serves it once.
+// The plain engine on GPUs: true float32, and float64. Each lane keeps a small matrix of sums in
+// registers. The factors pass through shared memory a *step* at a time, and the next step is
+// fetched while this one is multiplied.
 
-#include "algorithms/conv/kernels/operands.h"
+#include "algorithms/conv/gpu/packed_weight.h"
+#include "algorithms/conv/gpu/tiles_with_taps.h"
+#include "algorithms/conv/kernels/tile_taps.h"
 
 namespace voxnear::detail::conv {
 namespace {
@@ -30,56 +32,129 @@ VOXNEAR_DEVICE void add_multiple(Quad<T>& sum, T factor, const Quad<T>& quad) {
   for (int i = 0; i < 4; ++i) sum.at[i] = fused_multiply_add(factor, quad.at[i], sum.at[i]);
 }
 
-// A warp is 4 by 8 lanes. A lane has 8 slots or input channels, and 4 columns of each patch.
+/// The channels, or the pairs, that a step sums over.
+constexpr int kDepth = 16;
+constexpr int kPatchQuads = kPatch / 4;
+/// A lane sums for this many slots or input channels, and for one quad of each output patch.
 constexpr int kLaneRows = 8;
 
+/// A lane's place in a warp of 4 rows by 8 columns. Each four lanes are a square, because shared
+/// memory is twice as fast when pairs of them read the same quad.
+struct Place {
+  VOXNEAR_DEVICE explicit Place(const Group& group)
+      : row(group.lane() / 16 * 2 + group.lane() % 2), column(group.lane() / 2 % 8) {}
+
+  int row;
+  int column;
+};
+
+/// A block takes `kPatches` output patches. Each warp has a tile, and they share the weights.
 template <class T, int kPatches>
 struct TileProduct {
-  VOXNEAR_DEVICE void operator()(const Group& group, std::int64_t task) const {
+  static constexpr int kTiles = 4;
+  static constexpr int kStepQuads = kDepth / 4;
+  static_assert(kTiles * Group::kLanes == kDepth * kPatchQuads && kBandTiles % kTiles == 0);
+
+  struct Step {
+    Quad<T> features[kTiles][kTileSlots][kStepQuads + 1];  // the odd width spreads the banks
+    Quad<T> weights[kPatches][kDepth * kPatchQuads];
+  };
+
+  /// Steps use the two in turn, so that one barrier is enough.
+  struct Shared {
+    Step steps[2];
+  };
+
+  VOXNEAR_DEVICE void operator()(const Block& block, Shared& shared) const {
+    const Group group = block.group();
     const int blocks = view.weight.out_patches / kPatches;
-    const std::int64_t tile = task / blocks;
-    const int first_patch = static_cast<int>(task % blocks) * kPatches;
-    const int first_slot = group.lane() / 8 * kLaneRows;
-    const int column = group.lane() % 8 * 4;
+    const std::int64_t first_tile = block.index() / blocks * kTiles;
+    const std::int64_t tile = first_tile + block.group_index();
+    const int first_patch = static_cast<int>(block.index() % blocks) * kPatches;
+    const Place place(group);
 
     Quad<T> sums[kLaneRows][kPatches];
     VOXNEAR_UNROLL
-    for (int p = 0; p < kPatches; ++p) {
-      const Quad<T> bias = load_quad(view.weight.bias + (first_patch + p) * kPatch + column);
-      VOXNEAR_UNROLL
-      for (int r = 0; r < kLaneRows; ++r) sums[r][p] = bias;
+    for (int n = 0; n < kLaneRows * kPatches; ++n) {
+      sums[n % kLaneRows][n / kLaneRows] =
+          load_quad(view.weight.bias + (first_patch + n / kLaneRows) * kPatch + 4 * place.column);
     }
-    TileTaps taps(view.map, tile);
-    for (int tap = taps.next(); tap >= 0; tap = taps.next()) {
-      std::int32_t rows[kLaneRows];
+
+    // Each lane holds the row of one slot, and reads it a tap ahead.
+    TileTaps<kTiles> taps(view.map, first_tile);
+    const auto row_at = [&](int tap) {
+      return tap >= 0 ? view.map.sources_of(tile, tap)[group.lane()] : -1;
+    };
+    int tap = taps.next();
+    int next_tap = taps.next();
+    std::int32_t row = row_at(tap);
+    std::int32_t next_row = row_at(next_tap);
+    int in = 0;
+    Quad<T> features[kStepQuads];
+    Quad<T> weights[kPatches];
+    const auto fetch = [&] {
+      if (tap < 0) return;
       VOXNEAR_UNROLL
-      for (int r = 0; r < kLaneRows; ++r) rows[r] = view.map.sources_of(tile, tap)[first_slot + r];
-      for (int in = 0; in < view.ins; in += 4) {
-        Quad<T> features[kLaneRows];
+      for (int i = 0; i < kStepQuads; ++i) {
+        features[i] =
+            gather_quad(view.sources, view.ins, group.shuffle(row, 8 * i + group.lane() / 4),
+                        in + group.lane() % 4 * 4);
+      }
+      const T* first = view.weight.patch(tap, in / kPatch, first_patch) +
+                       RowMajorPatch::place(in % kPatch, 0) + 4 * block.thread();
+      VOXNEAR_UNROLL
+      for (int p = 0; p < kPatches; ++p) weights[p] = load_quad(first + p * kPatchSize);
+    };
+
+    fetch();
+    for (int turn = 0; tap >= 0; turn ^= 1) {
+      Step& step = shared.steps[turn];
+      auto& own = step.features[block.group_index()];
+      VOXNEAR_UNROLL
+      for (int i = 0; i < kStepQuads; ++i)
+        own[8 * i + group.lane() / 4][group.lane() % 4] = features[i];
+      VOXNEAR_UNROLL
+      for (int p = 0; p < kPatches; ++p) step.weights[p][block.thread()] = weights[p];
+      block.sync();
+      const int quads = group.any(row >= 0) ? minimum(kStepQuads, (view.ins - in) / 4) : 0;
+      in += kDepth;
+      if (in >= view.ins) {
+        in = 0;
+        tap = next_tap;
+        row = next_row;
+        next_tap = taps.next();
+        next_row = row_at(next_tap);
+      }
+      fetch();
+      for (int quad = 0; quad < quads; ++quad) {
+        Quad<T> factors[kLaneRows];
         VOXNEAR_UNROLL
-        for (int r = 0; r < kLaneRows; ++r) {
-          features[r] = gather_quad(view.sources, view.ins, rows[r], in);
-        }
-        const T* weights = view.weight.patch(tap, in / kPatch, first_patch) +
-                           RowMajorPatch::place(in % kPatch, column);
+        for (int r = 0; r < kLaneRows; ++r) factors[r] = own[4 * r + place.row][quad];
         VOXNEAR_UNROLL
-        for (int k = 0; k < 4; ++k) {
+        for (int n = 0; n < 4 * kPatches; ++n) {
+          const int k = n / kPatches;
+          const Quad<T> weight =
+              step.weights[n % kPatches][(4 * quad + k) * kPatchQuads + place.column];
           VOXNEAR_UNROLL
-          for (int p = 0; p < kPatches; ++p) {
-            const Quad<T> weight = load_quad(weights + p * kPatchSize + k * kPatch);
-            VOXNEAR_UNROLL
-            for (int r = 0; r < kLaneRows; ++r) add_multiple(sums[r][p], features[r].at[k], weight);
-          }
+          for (int r = 0; r < kLaneRows; ++r)
+            add_multiple(sums[r][n % kPatches], factors[r].at[k], weight);
         }
       }
     }
+    write(sums, tile, first_patch, place);
+  }
+
+  VOXNEAR_DEVICE void write(Quad<T> (&sums)[kLaneRows][kPatches], std::int64_t tile,
+                            int first_patch, Place place) const {
     VOXNEAR_UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
-      const std::int64_t row = view.map.targets_of(tile)[first_slot + r];
+      const std::int64_t row = view.map.targets_of(tile)[4 * r + place.row];
       VOXNEAR_UNROLL
       for (int p = 0; p < kPatches; ++p) {
-        const int out = (first_patch + p) * kPatch + column;
+        const int out = (first_patch + p) * kPatch + 4 * place.column;
         if (row < 0 || out >= view.outs) continue;
+        VOXNEAR_UNROLL
+        for (T& sum : sums[r][p].at) sum = larger_or_nan(sum, view.least);
         *reinterpret_cast<Quad<T>*>(view.targets + row * view.outs + out) = sums[r][p];
       }
     }
@@ -88,72 +163,127 @@ struct TileProduct {
   ProductView<T> view;
 };
 
+/// A block sums a square of `kPatches` patches a side. Each warp has one row of them, and fetches
+/// one patch's channels of both rows of each pair. A step is half a tile.
 template <class T, int kPatches>
 struct TileOuterProduct {
-  VOXNEAR_DEVICE void operator()(const Group& group, std::int64_t i) const {
-    const OuterTask task = view.task(i);
-    const int first_in = task.first_in + group.lane() / 8 * kLaneRows;
-    const int first_out = task.first_out + group.lane() % 8 * 4;
+  struct Step {
+    Quad<T> features[kPatches][kDepth * kPatchQuads];
+    Quad<T> gradients[kPatches][kDepth * kPatchQuads];
+  };
+
+  struct Shared {
+    Step steps[2];
+  };
+
+  VOXNEAR_DEVICE void operator()(const Block& block, Shared& shared) const {
+    const Group group = block.group();
+    const int warp = block.group_index();
+    const OuterTask task = view.task(block.index());
+    const Place place(group);
+
+    // Each lane holds the rows of one slot, and reads them a tile ahead.
+    TilesWithTaps<> tiles(view.map, view.parts, task, group);
+    std::int32_t next_source = -1;
+    std::int32_t next_target = -1;
+    const auto look_up = [&] {
+      const int tile = tiles.next(view.map);
+      next_source = tile >= 0 ? view.map.sources_of(tile, task.tap)[group.lane()] : -1;
+      next_target = tile >= 0 ? view.map.targets_of(tile)[group.lane()] : -1;
+    };
+    std::int32_t source = -1;
+    std::int32_t target = -1;
+    std::uint32_t left = 0;  // the tile's slots that have the tap, and are not yet fetched
+    Quad<T> features[4];
+    Quad<T> gradients[4];
+    // Returns a bit for each of the step's pairs that exists, and 0 after the last step.
+    const auto fetch = [&]() -> std::uint32_t {
+      if (left == 0) {
+        source = next_source;
+        target = source >= 0 ? next_target : -1;
+        left = group.ballot(source >= 0);
+        if (left == 0) return 0;
+        look_up();
+      }
+      const int first_slot = lowest_bit(left) / kDepth * kDepth;
+      const std::uint32_t pairs = left >> first_slot & ((1U << kDepth) - 1);
+      left ^= pairs << first_slot;
+      const int channel = warp * kPatch + group.lane() % kPatchQuads * 4;
+      VOXNEAR_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const int slot = first_slot + 4 * i + group.lane() / kPatchQuads;
+        features[i] = gather_quad(view.sources, view.ins, group.shuffle(source, slot),
+                                  task.first_in + channel);
+        gradients[i] = gather_quad(view.targets, view.outs, group.shuffle(target, slot),
+                                   task.first_out + channel);
+      }
+      return pairs;
+    };
 
     Quad<T> sums[kLaneRows][kPatches] = {};
-    for (std::int64_t tile = view.parts.begin(task.part); tile < view.parts.end(task.part);
-         ++tile) {
-      if (!view.map.has(tile, task.tap)) continue;
-      for (int slot = 0; slot < kTileSlots; slot += 4) {
-        const auto sources = load_quad(view.map.sources_of(tile, task.tap) + slot);
-        const auto targets = load_quad(view.map.targets_of(tile) + slot);
-        if ((sources.at[0] & sources.at[1] & sources.at[2] & sources.at[3]) < 0) continue;
+    look_up();
+    for (std::uint32_t next = fetch(), turn = 0; next != 0; turn ^= 1) {
+      Step& step = shared.steps[turn];
+      VOXNEAR_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        step.features[warp][i * Group::kLanes + group.lane()] = features[i];
+        step.gradients[warp][i * Group::kLanes + group.lane()] = gradients[i];
+      }
+      block.sync();
+      const std::uint32_t pairs = next;
+      next = fetch();
+      for (int first = 0; first < kDepth; first += 4) {
+        if ((pairs >> first & 15) == 0) continue;
         VOXNEAR_UNROLL
-        for (int pair = 0; pair < 4; ++pair) {
-          const std::int32_t source = sources.at[pair];
-          const Quad<T> features[2] = {gather_quad(view.sources, view.ins, source, first_in),
-                                       gather_quad(view.sources, view.ins, source, first_in + 4)};
+        for (int pair = first; pair < first + 4; ++pair) {
+          const Quad<T>* own = step.features[warp] + pair * kPatchQuads + 2 * place.row;
+          const Quad<T> factors[2] = {own[0], own[1]};
           VOXNEAR_UNROLL
           for (int p = 0; p < kPatches; ++p) {
-            const Quad<T> gradient =
-                gather_quad(view.targets, view.outs, source < 0 ? -1 : targets.at[pair],
-                            first_out + p * kPatch);
+            const Quad<T> gradient = step.gradients[p][pair * kPatchQuads + place.column];
             VOXNEAR_UNROLL
-            for (int r = 0; r < kLaneRows; ++r) {
-              add_multiple(sums[r][p], features[r / 4].at[r % 4], gradient);
-            }
+            for (int r = 0; r < kLaneRows; ++r)
+              add_multiple(sums[r][p], factors[r / 4].at[r % 4], gradient);
           }
         }
       }
     }
+
     VOXNEAR_UNROLL
-    for (int r = 0; r < kLaneRows; ++r) {
-      VOXNEAR_UNROLL
-      for (int p = 0; p < kPatches; ++p) {
-        const int out = first_out + p * kPatch;
-        if (first_in + r >= view.ins || out >= view.outs) continue;
-        *reinterpret_cast<Quad<T>*>(view.sums_of(task, first_in + r) + out) = sums[r][p];
-      }
+    for (int n = 0; n < kLaneRows * kPatches; ++n) {
+      const int in = task.first_in + warp * kPatch + place.row * kLaneRows + n / kPatches;
+      const int out = task.first_out + n % kPatches * kPatch + 4 * place.column;
+      if (in >= view.ins || out >= view.outs) continue;
+      *reinterpret_cast<Quad<T>*>(view.sums_of(task, in) + out) = sums[n / kPatches][n % kPatches];
     }
   }
 
   OuterView<T> view;
 };
 
-/// Calls `body(T{}, patches)`. Two patches halve the reads of features; float64 has no registers
-/// for them.
+/// Calls `body(T{}, patches)` with the most patches that leave none empty in `width` channels. More
+/// patches make fewer reads for each sum, but float64 has no registers for them.
 template <class Body>
-decltype(auto) visit_shape(const AnyView& targets, Body body) {
-  if (targets.dtype() == DType::float64) return body(double{}, std::integral_constant<int, 1>{});
-  if (ceil_div(targets.shape()[1], kPatch) % 2 == 1) {
-    return body(float{}, std::integral_constant<int, 1>{});
-  }
-  return body(float{}, std::integral_constant<int, 2>{});
+decltype(auto) visit_shape(DType dtype, std::int64_t width, Body body) {
+  if (dtype == DType::float64) return body(double{}, std::integral_constant<int, 1>{});
+  const std::int64_t patches = ceil_div(width, kPatch);
+  if (patches % 2 == 0) return body(float{}, std::integral_constant<int, 2>{});
+  if (patches % 3 == 0) return body(float{}, std::integral_constant<int, 3>{});
+  return body(float{}, std::integral_constant<int, 1>{});
 }
 
 void multiply(Context& context, const Product& product) {
   Executor executor(context);
-  visit_shape(
-      product.targets, [&]<class T, int kPatches>(T, std::integral_constant<int, kPatches>) {
-        const auto weight = pack_weight<T, RowMajorPatch>(executor, product, kPatches);
-        executor.for_each_group("convolve", product.map.tiles * (weight.out_patches / kPatches),
-                                TileProduct<T, kPatches>{{product, weight}});
-      });
+  visit_shape(product.targets.dtype(), product.weight.outs,
+              [&]<class T, int kPatches>(T, std::integral_constant<int, kPatches>) {
+                using Kernel = TileProduct<T, kPatches>;
+                const auto weight = pack_weight<T, RowMajorPatch>(executor, product, kPatches);
+                executor.for_each_block<Kernel::kTiles * Group::kLanes, typename Kernel::Shared,
+                                        sizeof(T) == 4 ? 5 - kPatches : 2>(
+                    "convolve",
+                    product.map.tiles / Kernel::kTiles * (weight.out_patches / kPatches),
+                    Kernel{{product, weight}});
+              });
 }
 
 AnyArray multiply_outer(Context& context, const OuterProduct& product) {
@@ -161,11 +291,14 @@ AnyArray multiply_outer(Context& context, const OuterProduct& product) {
   constexpr std::int64_t kWantedWarps = 16384;
   constexpr std::int64_t kFewestTiles = 8;
   return visit_shape(
-      product.targets, [&]<class T, int kPatches>(T, std::integral_constant<int, kPatches>) {
-        OuterView<T> view(product, kPatch, kPatches * kPatch, kWantedWarps, kFewestTiles);
+      product.targets.dtype(), std::min(product.sources.shape()[1], product.targets.shape()[1]),
+      [&]<class T, int kPatches>(T, std::integral_constant<int, kPatches>) {
+        using Kernel = TileOuterProduct<T, kPatches>;
+        OuterView<T> view(product, {kPatches * kPatch, kPatches * kPatch}, kWantedWarps / kPatches,
+                          kFewestTiles);
         AnyArray sums = view.allocate_sums(context);
-        Executor(context).for_each_group("weight gradient", view.tasks(),
-                                         TileOuterProduct<T, kPatches>{view});
+        Executor(context).for_each_block<kPatches * Group::kLanes, typename Kernel::Shared>(
+            "weight gradient", view.tasks(), Kernel{view});
         return sums;
       });
 }

@@ -11,6 +11,9 @@ namespace voxnear::detail::conv {
 
 inline constexpr int kWarpgroupThreads = 128;
 
+/// A multiprocessor's 227 KB of shared memory, less what alignment and barriers take.
+inline constexpr int kStagesBytes = 224 << 10;
+
 // Gathered rows lie in shared memory in *panels* of 64 channels. Under wgmma's 128-byte swizzle,
 // the eight vectors of a row are shuffled in a pattern that repeats every eight rows.
 inline constexpr int kPanel = 64;
@@ -55,6 +58,18 @@ __device__ inline void wgmma_commit() {
 template <int kPending>
 __device__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// Leaves each thread of this warpgroup `kCount` registers, so that another may take the rest.
+template <int kCount>
+__device__ void keep_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));
+}
+
+/// Waits until each thread of this warpgroup can have `kCount` registers.
+template <int kCount>
+__device__ void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kCount));
 }
 
 /// Keeps the compiler from moving a use of the sums across a fence or a wait.
@@ -107,6 +122,7 @@ __device__ void wgmma(PatchSums (&sums)[kPatches], std::uint64_t a, std::uint64_
 /// Starts to add the outer products of 16 pairs of rows, both in shared memory.
 template <class T, int kPatches>
 __device__ void wgmma_outer(PatchSums (&sums)[kPatches], std::uint64_t a, std::uint64_t b) {
+  VOXNEAR_WGMMA(64, "%32, %33, 1, 1, 1, 1, 1")
   VOXNEAR_WGMMA(128, "%64, %65, 1, 1, 1, 1, 1")
   VOXNEAR_WGMMA(256, "%128, %129, 1, 1, 1, 1, 1")
 }
@@ -200,7 +216,7 @@ struct RingPosition {
   std::uint32_t parity = 0;
 };
 
-/// Reads a number here, although it is used much later.
+/// A load that the compiler may not move down to its first use, so that its latency is hidden.
 __device__ inline std::int32_t load_now(const std::int32_t* from) {
   std::int32_t value = 0;
   asm volatile("ld.global.b32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");

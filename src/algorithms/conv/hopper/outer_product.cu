@@ -1,80 +1,94 @@
-// The wgmma engine's weight gradient. A block sums 128 input channels by `kPatches` output patches.
+// The wgmma engine's weight gradient.
 //
-// Each tile that has the task's tap passes through a ring of stages in shared memory. A few warps
-// take turns to copy both rows of a tile's 32 pairs there. Two warpgroups read them transposed,
-// each for half of the input channels.
+// Each tile that has one of the task's taps passes through a ring of stages in shared memory. Four
+// warps take turns to copy the rows of a tile's pairs there, and the other warpgroups read them
+// transposed. The L2 cache's bandwidth bounds this. So where the registers hold the sums of three
+// neighbouring taps, a block takes those together, and reads a gradient's row once for all three.
 
 #include "algorithms/conv/hopper/instructions.h"
+#include "core/knob.h"
 
 namespace voxnear::detail::conv {
 namespace {
 
-template <class T, int kPatches>
+/// A block sums `kTaps` taps of `kInPanels` input panels by `kPatches` output patches. Each
+/// warpgroup that multiplies has one of the taps, or one of the panels if there is one tap.
+template <class T, int kTaps, int kInPanels, int kPatches, int kResident>
 struct BlockOuterProduct {
-  static constexpr int kIns = 128;
-  static constexpr int kOuts = kPatches * kPatch;
-  static constexpr int kResident = kPatches <= 4 ? 2 : 1;
+  static constexpr OuterBlock kBlock{kInPanels * kPanel, kPatches * kPatch, kTaps};
+  static constexpr int kMultiplyingWarps = 4 * (kTaps > 1 ? kTaps : kInPanels);
   static constexpr int kFillingWarps = 4 / kResident;
-  static constexpr int kThreads = 2 * kWarpgroupThreads + kFillingWarps * Group::kLanes;
+  static constexpr int kThreads = (kMultiplyingWarps + kFillingWarps) * Group::kLanes;
+  static constexpr int kPanelsEach = kTaps > 1 ? kInPanels : 1;
 
-  // A stage has two panels of a tile's features, and then those of its gradient.
+  // A stage has the panels of a tile's features, tap after tap, and then those of its gradient.
   static constexpr int kPanelBytes = kTileSlots * kPanelRowBytes;
-  static constexpr int kStageBytes = (kIns + kOuts) / kPanel * kPanelBytes;
-  using Ring = RingPosition<(220 << 10) / kResident / kStageBytes, kStageBytes>;
+  static constexpr int kGradientPanel = kTaps * kInPanels;
+  static constexpr int kStageBytes = (kGradientPanel + kBlock.outs / kPanel) * kPanelBytes;
+  using Ring =
+      RingPosition<(kStagesBytes - (kResident - 1) * 4096) / kResident / kStageBytes, kStageBytes>;
+  using Tiles = TilesWithTaps<kTaps>;
 
   struct Shared {
     std::byte bytes[Ring::kBytes];
   };
 
   __device__ void operator()(const Block& block, Shared& shared) const {
+    // Four warpgroups have 128 registers a thread, which is too few if the sums take as many.
+    constexpr bool kTradesRegisters = kThreads == 512 && 16 * kPatches * kPanelsEach == 128;
     const Ring ring{first_panel(&shared)};
-    if (block.thread() == 0) ring.init(Group::kLanes, 8);
+    if (block.thread() == 0) ring.init(Group::kLanes, kMultiplyingWarps);
     const OuterTask task = view.task(block.index());
-    const TilesWithTap tiles(view.map, view.parts, task, 0, 1);
+    const Tiles tiles(view.map, view.parts, task, block.group());
     block.sync();
     const int warp = block.group().shuffle(block.group_index(), 0);  // now known to be uniform
-    if (warp < 8) {
+    if (warp < kMultiplyingWarps) {
+      if constexpr (kTradesRegisters) take_registers<152>();
       multiply(task, tiles, ring, warp);
     } else {
-      fill(task, tiles, ring, warp - 8);
+      if constexpr (kTradesRegisters) keep_registers<56>();
+      fill(task, tiles, ring, warp - kMultiplyingWarps);
     }
   }
 
-  /// Eight lanes copy a row, and have eight adjacent slots. Their rows are read a turn ahead.
-  __device__ void fill(const OuterTask& task, TilesWithTap tiles, Ring ring, int warp) const {
-    const int first_slot = Group().lane() / 8 * 8;
-    const int vector = Group().lane() % 8;
-    Rows<8> next_sources{};
-    Rows<8> next_targets{};
+  /// A tile's rows, with a slot in each lane.
+  struct Pairs {
+    std::uint32_t taps = 0;  ///< those that it has; none after the last tile
+    std::int32_t sources[kTaps];
+    std::int32_t target;
+  };
+
+  __device__ void fill(const OuterTask& task, Tiles tiles, Ring ring, int warp) const {
     const auto look_up = [&](int skipped) {
+      Pairs pairs{};
       int tile = tiles.next(view.map);
       for (int i = 0; i < skipped; ++i) tile = tiles.next(view.map);
-      if (tile < 0) return false;
-      next_sources.load(view.map.sources_of(tile, task.tap) + first_slot);
-      next_targets.load(view.map.targets_of(tile) + first_slot);
-      return true;
+      if (tile < 0) return pairs;
+      pairs.taps = tiles.taps();
+      pairs.target = __ldg(view.map.targets_of(tile) + Group().lane());
+      VOXNEAR_UNROLL
+      for (int i = 0; i < kTaps; ++i) {
+        const std::int32_t* sources = view.map.sources_of(tile, task.tap + i);
+        pairs.sources[i] = (pairs.taps >> i & 1) != 0 ? __ldg(sources + Group().lane()) : -1;
+      }
+      return pairs;
     };
     ring.index = warp;
-    for (bool more = look_up(warp); more;) {
-      const Rows<8> sources = next_sources;
-      const Rows<8> targets = next_targets;
-      more = look_up(kFillingWarps - 1);
+    for (Pairs next = look_up(warp); next.taps != 0;) {
+      const Pairs pairs = next;
+      next = look_up(kFillingWarps - 1);  // a turn ahead
       ring.free().wait(ring.parity ^ 1);
+      bool paired = false;
       VOXNEAR_UNROLL
-      for (int i = 0; i < 8; ++i) {
-        std::uint32_t to = ring.stage() + first_slot * kPanelRowBytes + place_in_panel(i, vector);
-        const auto copy_row = [&](const T* rows, int width, std::int32_t row, int first,
-                                  int count) {
-          const T* from = row_at(rows + first, width, row);
-          VOXNEAR_UNROLL
-          for (int channel = 0; channel < count; channel += kPanel, to += kPanelBytes) {
-            // Past the width, a stage keeps what it held. That reaches only sums that are dropped.
-            if (first + channel < width) copy_if(to, from + channel, sources.at[i] >= 0);
-          }
-        };
-        copy_row(view.sources, view.ins, sources.at[i], task.first_in + 8 * vector, kIns);
-        copy_row(view.targets, view.outs, targets.at[i], task.first_out + 8 * vector, kOuts);
+      for (int i = 0; i < kTaps; ++i) {
+        if ((pairs.taps >> i & 1) == 0) continue;
+        paired |= pairs.sources[i] >= 0;
+        copy_rows<kInPanels>(ring.stage() + i * kInPanels * kPanelBytes, view.sources, view.ins,
+                             task.first_in, pairs.sources[i]);
       }
+      copy_rows<kPatches * kPatch / kPanel>(ring.stage() + kGradientPanel * kPanelBytes,
+                                            view.targets, view.outs, task.first_out,
+                                            paired ? pairs.target : -1);
       ring.full().arrive_after_copies();
       VOXNEAR_UNROLL
       for (int i = 0; i < kFillingWarps; ++i) ring.advance();
@@ -82,30 +96,68 @@ struct BlockOuterProduct {
     wait_for_copies();
   }
 
-  __device__ void multiply(const OuterTask& task, TilesWithTap tiles, Ring ring, int warp) const {
-    PatchSums sums[kPatches] = {};
-    for (; tiles.next(view.map) >= 0; ring.advance()) {
-      ring.full().wait(ring.parity);
-      publish_shared();
-      wgmma_fence();
+  /// Copies each lane's row, or zeros for -1, from channel `first` on. Eight lanes copy a row.
+  template <int kPanels>
+  __device__ static void copy_rows(std::uint32_t to, const T* rows, int width, int first,
+                                   std::int32_t own_row) {
+    const int first_slot = Group().lane() / 8 * 8;
+    const int vector = Group().lane() % 8;
+    const int channel = first + 8 * vector;
+    VOXNEAR_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const std::int32_t row = Group().shuffle(own_row, first_slot + i);
+      const T* from = row_at(rows + channel, width, row);
       VOXNEAR_UNROLL
-      for (int row = 0; row < kTileSlots; row += 16) {
-        const auto panels = [&](int first) {
-          return describe(ring.stage() + first * kPanelBytes + row * kPanelRowBytes, kPanelBytes,
-                          kSwizzleBytes, true);
-        };
-        wgmma_outer<T>(sums, panels(warp / 4), panels(kIns / kPanel));
+      for (int panel = 0; panel < kPanels; ++panel) {
+        // Past the width, a stage keeps what it held. That reaches only sums that are dropped.
+        if (channel + panel * kPanel >= width) continue;
+        copy_if(to + panel * kPanelBytes + first_slot * kPanelRowBytes + place_in_panel(i, vector),
+                from + panel * kPanel, row >= 0);
       }
-      wgmma_commit();
-      wgmma_wait<0>();
+    }
+  }
+
+  __device__ void multiply(OuterTask task, Tiles tiles, Ring ring, int warp) const {
+    const int first_panel = warp / 4 * kPanelsEach;
+    const int tap = first_panel / kInPanels;
+    PatchSums sums[kPanelsEach][kPatches] = {};
+    for (; tiles.next(view.map) >= 0; ring.advance()) {
+      const bool has_tap = (tiles.taps() >> tap & 1) != 0;
+      ring.full().wait(ring.parity);
+      if (has_tap) {
+        publish_shared();
+        wgmma_fence();
+        VOXNEAR_UNROLL
+        for (int n = 0; n < 2 * kPanelsEach; ++n) {
+          const auto sixteen_rows = [&](int panel) {
+            return describe(ring.stage() + panel * kPanelBytes + n % 2 * 16 * kPanelRowBytes,
+                            kPanelBytes, kSwizzleBytes, true);
+          };
+          wgmma_outer<T>(sums[n / 2], sixteen_rows(first_panel + n / 2),
+                         sixteen_rows(kGradientPanel));
+        }
+        wgmma_commit();
+        wgmma_wait<0>();
+      }
       if (Group().lane() == 0) ring.free().arrive();
     }
-    pin(sums);
 
+    task.tap += tap;
+    if (task.tap >= view.map.taps) return;
+    VOXNEAR_UNROLL
+    for (int i = 0; i < kPanelsEach; ++i) {
+      pin(sums[i]);
+      write(sums[i], task, task.first_in + (first_panel % kInPanels + i) * kPanel + warp % 4 * 16);
+    }
+  }
+
+  /// Writes a warp's sums, which are for 16 input channels.
+  __device__ void write(const PatchSums (&sums)[kPatches], const OuterTask& task,
+                        int first_in) const {
     const int lane = Group().lane();
     VOXNEAR_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const int in = task.first_in + warp * 16 + half * 8 + lane / 4;
+      const int in = first_in + half * 8 + lane / 4;
       float* row = view.sums_of(task, in);
       VOXNEAR_UNROLL
       for (int group = 0; group < 4 * kPatches; ++group) {
@@ -120,27 +172,30 @@ struct BlockOuterProduct {
   OuterView<T> view;
 };
 
-template <class T, int kPatches>
+template <class T, int kTaps, int kInPanels, int kPatches, int kResident = 1>
 AnyArray launch(Context& context, const OuterProduct& product) {
-  using Kernel = BlockOuterProduct<T, kPatches>;
+  using Kernel = BlockOuterProduct<T, kTaps, kInPanels, kPatches, kResident>;
   // Several waves of blocks, each with enough pairs to outweigh writing its sums.
-  constexpr std::int64_t kWantedBlocks = 2048;
-  constexpr std::int64_t kFewestTiles = kPatches <= 4 ? 64 : 96;
-  OuterView<T> view(product, Kernel::kIns, Kernel::kOuts, kWantedBlocks, kFewestTiles);
+  const std::int64_t kWantedBlocks = knob("BLOCKS", 2048 / kTaps);
+  const std::int64_t kFewestTiles = knob("TILES", kPatches <= 4 ? 64 : 96);
+  OuterView<T> view(product, Kernel::kBlock, kWantedBlocks, kFewestTiles);
   AnyArray sums = view.allocate_sums(context);
-  Executor(context).for_each_block<Kernel::kThreads, typename Kernel::Shared, Kernel::kResident>(
+  Executor(context).for_each_block<Kernel::kThreads, typename Kernel::Shared, kResident>(
       "weight gradient", view.tasks(), Kernel{view});
   return sums;
 }
 
 AnyArray multiply_outer(Context& context, const OuterProduct& product) {
+  const std::int64_t ins = product.sources.shape()[1];
   const std::int64_t outs = product.targets.shape()[1];
-  if (std::min(product.sources.shape()[1], outs) <= kPanel) {  // most of a block would be padding
-    return ops_of(Engine::mma).multiply_outer(context, product);
-  }
-  const bool wide = ceil_div(outs, 128) % 2 == 0;
+  const int shape = knob("SHAPE");
+  if (shape == 1) return ops_of(Engine::mma).multiply_outer(context, product);
   return visit_half(product.sources.dtype(), [&]<class T>(T) {
-    return (wide ? launch<T, 8> : launch<T, 4>)(context, product);
+    if (shape == 2) return launch<T, 1, 2, 4, 2>(context, product);
+    if (shape == 3) return launch<T, 3, 1, 2, 2>(context, product);
+    if (std::min(ins, outs) <= kPanel) return launch<T, 3, 1, 2>(context, product);
+    const bool wide = ceil_div(outs, 128) % 2 == 0 && shape != 4;
+    return (wide ? launch<T, 1, 2, 8> : launch<T, 3, 2, 4>)(context, product);
   });
 }
 

@@ -89,7 +89,7 @@ struct BandProduct {
   static constexpr int kFeatureBytes = kRows * kPanelRowBytes;
   static constexpr int kWeightBytes = kPatches * sizeof(Patch<T>);  // for half a panel
   static constexpr int kStageBytes = kFeatureBytes + 2 * kWeightBytes;
-  using Ring = RingPosition<std::min(8, (220 << 10) / kStageBytes), kStageBytes>;
+  using Ring = RingPosition<std::min(8, kStagesBytes / kStageBytes), kStageBytes>;
 
   struct Shared {
     std::byte bytes[Ring::kBytes];
@@ -249,10 +249,10 @@ struct BandProduct {
         const float* own = sums[p].at + 2 * half;
         if (rows[half] < 0) continue;
         *reinterpret_cast<uint4*>(view.targets + std::int64_t{rows[half]} * view.outs + out) = {
-            rounded_pair<T>(own[0] + low.x, own[1] + low.y),
-            rounded_pair<T>(own[4] + low.z, own[5] + low.w),
-            rounded_pair<T>(own[8] + high.x, own[9] + high.y),
-            rounded_pair<T>(own[12] + high.z, own[13] + high.w)};
+            rounded_pair<T>(own[0] + low.x, own[1] + low.y, view.least),
+            rounded_pair<T>(own[4] + low.z, own[5] + low.w, view.least),
+            rounded_pair<T>(own[8] + high.x, own[9] + high.y, view.least),
+            rounded_pair<T>(own[12] + high.z, own[13] + high.w, view.least)};
       }
     }
   }
@@ -271,7 +271,8 @@ void launch(Context& context, const Product& product, int multiprocessors) {
   const int bands = std::clamp(multiprocessors / column_blocks, 1,
                                static_cast<int>(product.map.tiles / Kernel::kTiles));
   executor.for_each_block<Kernel::kThreads, typename Kernel::Shared>(
-      "convolve", bands * column_blocks, Kernel{{product, weight}, bands, !product.bias.empty()});
+      "convolve", bands * column_blocks,
+      Kernel{{product, weight}, bands, !product.bias.empty() || product.finish.norm.has_value()});
 }
 
 void multiply(Context& context, const Product& product) {

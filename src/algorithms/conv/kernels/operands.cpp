@@ -1,6 +1,8 @@
 // The light passes before and after an engine.
 
-#include "algorithms/conv/kernels/operands.h"
+#include "algorithms/conv/ops.h"
+#include "primitives/integers.h"
+#include "primitives/kernels/elements.h"
 
 namespace voxnear::detail::conv {
 namespace {

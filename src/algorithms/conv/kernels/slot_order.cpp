@@ -20,7 +20,8 @@ constexpr std::int64_t kFewBands = kDeviceKind == DeviceKind::cuda ? 64 : 4;
 /// Bands move only within their window.
 constexpr int kRunBits = kWindowBits - std::countr_zero(unsigned{kBandSlots});
 
-/// A kernel of 2 x 2 x 2 serves one layer in a network, which is too few to repay ordering bands.
+/// Bands are not ordered for this few taps. Such a plan usually serves one layer, which does not
+/// repay the sort.
 constexpr int kFewTaps = 8;
 
 /// The position of a mask in the Gray code, in which neighbours differ by few bits.
@@ -111,7 +112,8 @@ void make_keys(Executor& executor, const std::int32_t* kernel_map, const KeyLayo
       });
 }
 
-/// Work that starts with its largest pieces ends at about the same time on every multiprocessor.
+/// Orders the bands by falling number of taps, so that all multiprocessors finish at about the same
+/// time. The result is empty if they stay in place.
 Array<std::uint32_t> order_bands(Executor& executor, const KeyLayout layout,
                                  const Array<std::uint32_t>& sorted_keys) {
   constexpr int kCostBits = 8;  // of the taps that a band's tiles lack, in all

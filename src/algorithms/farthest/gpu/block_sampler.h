@@ -45,15 +45,9 @@ struct alignas(2 * sizeof(T)) Rank {
     row = better ? other.row : row;
   }
 
-  /// The best of all lanes'. GPUs reduce 32-bit integers in one instruction.
+  /// The best of all lanes'.
   [[nodiscard]] VOXNEAR_DEVICE Rank best_in(const Group& group) const {
-    Bits most = 0;
-    if constexpr (sizeof(T) == 4) {
-      most = group.max(s);
-    } else {
-      const std::int32_t high = group.max(static_cast<std::int32_t>(s >> 32));
-      most = Bits{high} << 32 | group.max(s >> 32 == high ? static_cast<std::uint32_t>(s) : 0U);
-    }
+    const Bits most = group.max(s);
     return {most, group.min(s == most ? row : kNoRow)};
   }
 

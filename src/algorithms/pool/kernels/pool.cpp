@@ -1,7 +1,9 @@
 // Pooling and its gradient. Both gather, so every value is written once and summed in tap order.
 
-#include "algorithms/conv/kernels/operands.h"
+#include "algorithms/conv/kernels/tile_taps.h"
 #include "algorithms/pool/ops.h"
+#include "primitives/integers.h"
+#include "primitives/kernels/elements.h"
 
 namespace voxnear::detail::pool {
 namespace {
@@ -15,7 +17,7 @@ constexpr int kRun = 8;
 /// Calls `visit(source)` for each active tap of a slot.
 template <class Visit>
 VOXNEAR_DEVICE void for_each_source(const MapView& map, std::int64_t slot, Visit visit) {
-  conv::TileTaps taps(map, slot / kTileSlots);
+  conv::TileTaps<> taps(map, slot / kTileSlots);
   for (int tap = taps.next(); tap >= 0; tap = taps.next()) {
     const std::int64_t source = map.sources_of(slot / kTileSlots, tap)[slot % kTileSlots];
     if (source >= 0) visit(source);
@@ -77,7 +79,7 @@ struct Rows {
 /// Stores `compute(slot, row, first channel)` in each run of each target.
 template <class T, class Compute>
 void fill_targets(Executor& executor, const char* name, MapView map, Rows<T> out, Compute compute) {
-  const std::int64_t runs = conv::ceil_div(out.width, kRun);
+  const std::int64_t runs = ceil_div(out.width, kRun);
   executor.for_each(name, map.tiles * kTileSlots * runs, [=] VOXNEAR_DEVICE(std::int64_t i) {
     const std::int64_t slot = i / runs;
     const std::int64_t first = i % runs * kRun;
@@ -97,7 +99,7 @@ struct Reduce {
       VOXNEAR_UNROLL
       for (int i = 0; i < kRun; ++i) {
         const Sum<T> joined =
-            take_maximum ? conv::larger_or_nan(total.at[i], run.at[i]) : total.at[i] + run.at[i];
+            take_maximum ? larger_or_nan(total.at[i], run.at[i]) : total.at[i] + run.at[i];
         total.at[i] = count == 0 ? run.at[i] : joined;
       }
       ++count;
@@ -152,8 +154,8 @@ void pool(Context& context, const MapView& map, Reduction reduce, const AnyView&
 Array<std::int32_t> count_taps(Executor& executor, MapView map, std::int64_t rows) {
   auto array = executor.context().allocate<std::int32_t>(rows);
   std::int32_t* counts = array.data();
-  // The padding follows the last target.
-  executor.for_each("count taps", rows, [=] VOXNEAR_DEVICE(std::int64_t slot) {
+  executor.for_each("count taps", map.tiles * kTileSlots, [=] VOXNEAR_DEVICE(std::int64_t slot) {
+    if (map.targets[slot] < 0) return;
     int count = 0;
     for_each_source(map, slot, [&](std::int64_t /*source*/) { ++count; });
     counts[map.targets[slot]] = count;

@@ -8,7 +8,7 @@
 //
 //   sink.add_word(leaf, x, bits)     the voxels of one mask word; none is fine
 //   sink.add(leaf, mask)             a whole mask; an empty one is fine
-//   sink.add_lazily(leaf, make)      the mask `make()`, which the source knows is not empty
+//   sink.add_lazily(leaf, word_of)   the mask of the words `word_of(x)`, which is not empty
 //
 // The builder runs the source to learn which leaves there are, numbers those in NanoVDB's order,
 // and runs it again to fill in their masks. So a source must add the same pieces each time.
@@ -77,8 +77,8 @@ class NamingSink {
     if (!is_empty(mask)) note(leaf);
   }
 
-  template <class Make>
-  VOXNEAR_DEVICE void add_lazily(const Leaf& leaf, const Make& /*make*/) {
+  template <class WordOf>
+  VOXNEAR_DEVICE void add_lazily(const Leaf& leaf, const WordOf& /*word_of*/) {
     note(leaf);
   }
 
@@ -91,7 +91,7 @@ class NamingSink {
       std::uint32_t* marked = &directory_.bitmap[key / 32].marked;
       const std::uint32_t bit = 1U << (key % 32);
       // Most pieces find their leaf marked, and a load is far cheaper than an update.
-      if ((atomic_load(marked) & bit) == 0) atomic_or(marked, bit);
+      if ((load_cached(marked) & bit) == 0) atomic_or(marked, bit);
     } else {
       if (directory_.piece_leaves != nullptr) directory_.piece_leaves[next_] = leaf;
       ++next_;
@@ -102,18 +102,27 @@ class NamingSink {
   std::int64_t next_;
 };
 
-/// The second run's sink: it joins each piece to its leaf's mask.
+/// How a GPU runs a source for the second time. Where the pieces are mostly whole masks, eight
+/// lanes run each item and make one word each, so that a mask is one access to memory and not
+/// eight.
+enum class Fill : std::uint8_t { by_item, by_word };
+
+/// The second run's sink: it joins `kWords` words of each piece, from `first_word` on, to its
+/// leaf's mask.
+template <int kWords>
 class FillingSink {
  public:
-  VOXNEAR_DEVICE FillingSink(const LeafDirectory& directory, std::int64_t item, LeafMask* masks,
-                             bool disjoint)
+  VOXNEAR_DEVICE FillingSink(const LeafDirectory& directory, std::int64_t item, int first_word,
+                             LeafMask* masks, bool disjoint)
       : directory_(directory),
         next_(directory.piece_starts != nullptr ? directory.piece_starts[item] : 0),
+        first_word_(first_word),
         masks_(masks),
         disjoint_(disjoint) {}
 
   VOXNEAR_DEVICE void add_word(const Leaf& leaf, int x, std::uint64_t bits) {
     if (bits == 0) return;
+    if (kWords == 1 && x != first_word_) return void(++next_);
     std::uint64_t* word = &mask_of(leaf).words[x];
     if constexpr (Executor::kIsGpu) {
       atomic_or(word, bits);
@@ -125,12 +134,23 @@ class FillingSink {
   }
 
   VOXNEAR_DEVICE void add(const Leaf& leaf, const LeafMask& mask) {
-    if (!is_empty(mask)) join(mask_of(leaf), mask);
+    if (!is_empty(mask)) add_lazily(leaf, [&](int x) { return mask.words[x]; });
   }
 
-  template <class Make>
-  VOXNEAR_DEVICE void add_lazily(const Leaf& leaf, const Make& make) {
-    join(mask_of(leaf), make());
+  template <class WordOf>
+  VOXNEAR_DEVICE void add_lazily(const Leaf& leaf, const WordOf& word_of) {
+    std::uint64_t words[kWords];
+    VOXNEAR_UNROLL
+    for (int i = 0; i < kWords; ++i) words[i] = word_of(first_word_ + i);
+    std::uint64_t* target = mask_of(leaf).words + first_word_;
+    VOXNEAR_UNROLL
+    for (int i = 0; i < kWords; ++i) {
+      if (disjoint_) {
+        target[i] = words[i];
+      } else if (words[i] != 0) {
+        atomic_or(target + i, words[i]);
+      }
+    }
   }
 
   /// Finishes the deferred words.
@@ -157,19 +177,9 @@ class FillingSink {
     return masks_[word.marked_before + popcount(word.marked & ((1U << (key % 32)) - 1))];
   }
 
-  VOXNEAR_DEVICE void join(LeafMask& target, const LeafMask& mask) const {
-    if (disjoint_) {
-      target = mask;
-      return;
-    }
-    VOXNEAR_UNROLL
-    for (int x = 0; x < 8; ++x) {
-      if (mask.words[x] != 0) atomic_or(&target.words[x], mask.words[x]);
-    }
-  }
-
   const LeafDirectory& directory_;
   std::int64_t next_;
+  int first_word_;
   LeafMask* masks_;
   bool disjoint_;
   int deferred_count_ = 0;
@@ -225,7 +235,7 @@ void name_leaves(Executor& executor, const LeafDirectory& scratch, std::int64_t 
 }
 
 /// The table of everything that `source` adds. Two waits, or three where the pieces are sorted.
-template <class Source>
+template <Fill kFill = Fill::by_item, class Source>
 LeafTable build(Executor& executor, const char* name, const BuildPlan& plan, Source source) {
   const Phase phase(name);
   if (plan.items == 0 || plan.bounds.empty()) {
@@ -244,8 +254,10 @@ LeafTable build(Executor& executor, const char* name, const BuildPlan& plan, Sou
   LeafMask* masks = table.view().masks;
   const bool disjoint = plan.disjoint;
   if (!disjoint) executor.context().fill_bytes(masks, 0, table.leaves() * sizeof(LeafMask));
-  executor.for_each("fill masks", plan.items, [=] VOXNEAR_DEVICE(std::int64_t item) {
-    FillingSink sink(directory, item, masks, disjoint);
+  constexpr int kLanes = Executor::kIsGpu && kFill == Fill::by_word ? 8 : 1;
+  executor.for_each("fill masks", plan.items * kLanes, [=] VOXNEAR_DEVICE(std::int64_t i) {
+    const std::int64_t item = i / kLanes;
+    FillingSink<8 / kLanes> sink(directory, item, static_cast<int>(i % kLanes), masks, disjoint);
     source(item, sink);
     sink.flush();
   });

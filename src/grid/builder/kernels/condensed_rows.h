@@ -30,7 +30,7 @@ struct CondensedRows {
       const Stretch& stretch = stretches[run / kRunsPerStretch];
       const std::int64_t end = std::min(stretch.end_leaf, (run + 1) * kLeavesPerRun);
       for (std::int64_t i = run * kLeavesPerRun; i < end; ++i) {
-        sink.add_lazily(leaves[i], [&] { return masks[i]; });
+        sink.add_lazily(leaves[i], [&](int x) { return masks[i].words[x]; });
       }
       if (run >= stretch.end_run) rest(run, sink);
     }

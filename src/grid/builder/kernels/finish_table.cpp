@@ -66,6 +66,12 @@ VOXNEAR_DEVICE void enter(const TableView& table, const Leaf& leaf, std::int32_t
   }
 }
 
+void hash_leaves(Executor& executor, const TableView table) {
+  executor.for_each("hash leaves", table.leaf_count, [=] VOXNEAR_DEVICE(std::int64_t i) {
+    enter(table, table.leaves[i], static_cast<std::int32_t>(i));
+  });
+}
+
 VOXNEAR_DEVICE void index_leaf(const TableView& table, std::int32_t i, const Tally& own,
                                const Tally& sum) {
   const Leaf leaf = table.leaves[i];
@@ -87,7 +93,6 @@ VOXNEAR_DEVICE void index_leaf(const TableView& table, std::int32_t i, const Tal
       table.starts[member] = {sum.voxels, i + 1, sum.lowers, sum.uppers};
     }
   }
-  enter(table, leaf, i);
 }
 
 VOXNEAR_DEVICE void widen(Box& bounds, const Box& box) {
@@ -120,7 +125,8 @@ LeafTable finish_table(Executor& executor, LeafTable table) {
         index_leaf(view, static_cast<std::int32_t>(i), own, sum);
         if (i < chunk_count) widen(*view.bounds, chunks[i].box);
       });
-  table.read_summary(executor.context());
+  // The host needs nothing of the hash table, so the device fills that while the host wakes up.
+  table.read_summary(executor.context(), [&] { hash_leaves(executor, view); });
   return table;
 }
 

@@ -77,17 +77,17 @@ void look_up(Executor& executor, const LeafTable& source, VoxelReader<T> reader,
   const TableView table = source.view();
   const GridView grid = source.lookup_view();
   executor.for_each("lookup", reader.runs(), [=] VOXNEAR_DEVICE(std::int64_t run) {
-    constexpr int kRunRows = VoxelReader<T>::kRunRows;
-    Leaf queries[kRunRows];
+    const auto answer = [&](std::int64_t row, const Leaf& query) {
+      rows.set(row, grid.lookup(query.member, query.x, query.y, query.z));
+    };
+    Leaf queries[VoxelReader<T>::kRunRows];
     int count = 0;
-    reader.read(run, [&](std::int64_t /*row*/, std::int32_t member, const Voxel& voxel) {
-      queries[count++] = {voxel.at[0], voxel.at[1], voxel.at[2], voxel.valid() ? member : -1};
+    reader.read(run, [&](std::int64_t row, std::int32_t member, const Voxel& voxel) {
+      const Leaf query{voxel.at[0], voxel.at[1], voxel.at[2], voxel.valid() ? member : -1};
+      Executor::kIsGpu ? answer(row, query) : void(queries[count++] = query);
     });
     prefetch(table, queries, count);
-    for (int i = 0; i < count; ++i) {
-      rows.set(run * kRunRows + i,
-               grid.lookup(queries[i].member, queries[i].x, queries[i].y, queries[i].z));
-    }
+    for (int i = 0; i < count; ++i) answer(VoxelReader<T>::row_of(run, i), queries[i]);
   });
 }
 

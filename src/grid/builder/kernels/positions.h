@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "grid/ops.h"
 #include "grid/table/kernels/leaf_mask.h"
+#include "primitives/integers.h"
 #include "primitives/kernels/chunk_scan.h"
 #include "primitives/kernels/voxel_rule.h"
 
@@ -22,26 +23,49 @@ struct Voxel {
   [[nodiscard]] VOXNEAR_DEVICE bool valid() const { return state == State::valid; }
 };
 
-/// The rows of a batch in *runs*, one for each thread. A run finds its member once. GPU lanes want
-/// neighbouring rows, so there a run is one row.
+/// The rows of a batch in *runs*, one for each thread. A run seldom has to search for a member more
+/// than once. GPU lanes want neighbouring rows, so there the runs of a group are interleaved.
 template <class T>
 class VoxelReader {
  public:
-  static constexpr int kRunRows = Executor::kIsGpu ? 1 : 64;
+  static constexpr int kRunRows = Executor::kIsGpu ? 4 : 64;
 
   explicit VoxelReader(const Positions& positions)
       : data_(positions.array.data_as<T>()),
         splits_(positions.splits),
         transforms_(positions.transforms) {}
 
-  [[nodiscard]] std::int64_t runs() const { return (splits_.rows + kRunRows - 1) / kRunRows; }
+  [[nodiscard]] std::int64_t runs() const {
+    return ceil_div(splits_.rows, kRunRows * Group::kLanes) * Group::kLanes;
+  }
+
+  /// The i-th row of a run, which may lie past the last.
+  [[nodiscard]] VOXNEAR_DEVICE static std::int64_t row_of(std::int64_t run, int i) {
+    return (run / Group::kLanes * kRunRows + i) * Group::kLanes + run % Group::kLanes;
+  }
 
   /// Calls `visit(row, member, voxel)` for each row of a run.
   template <class Visit>
   VOXNEAR_DEVICE void read(std::int64_t run, Visit visit) const {
-    auto member = static_cast<std::int32_t>(splits_.member_of(run * kRunRows));
-    if constexpr (kRunRows == 1) {
-      visit(run, member, voxel_of(run, member));
+    auto member =
+        static_cast<std::int32_t>(splits_.member_of(minimum(row_of(run, 0), splits_.rows - 1)));
+    if constexpr (Executor::kIsGpu) {
+      // Each step is its own loop, so that the rows' loads are all in flight together.
+      const auto row_within = [&](int i) { return minimum(row_of(run, i), splits_.rows - 1); };
+      std::int32_t members[kRunRows];
+      VOXNEAR_UNROLL
+      for (int i = 0; i < kRunRows; ++i) {
+        if (row_within(i) >= splits_.end(member))
+          member = static_cast<std::int32_t>(splits_.member_of(row_within(i)));
+        members[i] = member;
+      }
+      Voxel voxels[kRunRows];
+      VOXNEAR_UNROLL
+      for (int i = 0; i < kRunRows; ++i) voxels[i] = voxel_of(row_within(i), members[i]);
+      VOXNEAR_UNROLL
+      for (int i = 0; i < kRunRows; ++i) {
+        if (row_of(run, i) < splits_.rows) visit(row_of(run, i), members[i], voxels[i]);
+      }
     } else {
       const std::int64_t end = minimum(splits_.rows, (run + 1) * kRunRows);
       for (std::int64_t row = run * kRunRows; row < end; ++member) {

@@ -1,6 +1,6 @@
-// NanoVDB's bytes, from the bottom up: one launch for each level, in which a block clears a node,
-// links its children and unites their boxes. Every byte is written by the block that owns it, so
-// the buffer is crossed once. The table knows all the counts, so nothing waits.
+// NanoVDB's bytes, from the bottom up: one launch for each level, in which a block links a node's
+// children and unites their boxes. The buffer is crossed once. The table knows all the counts, so
+// nothing waits.
 
 #include <cfloat>
 #include <cstring>
@@ -62,11 +62,10 @@ struct Child {
   Box box;
 };
 
-/// Writes a node whose children are `child_of(i)` for i from `begin` up to `end`.
+/// Writes a cleared node whose children are `child_of(i)` for i from `begin` up to `end`.
 template <class Node, class ChildOf>
 VOXNEAR_DEVICE void write_node(const Block& block, BlockSums<Box>& shared, Node* node,
                                std::int32_t begin, std::int32_t end, ChildOf child_of) {
-  clear(block, node, sizeof(Node));
   Box box;
   for (std::int32_t i = begin + block.thread(); i < end; i += block.size()) {
     const Child child = child_of(i);
@@ -171,11 +170,28 @@ void write_nanovdb(Context& context, const LeafTable& source,
   const MemberStart total = source.starts().back();
   using Shared = BlockSums<Box>;
 
+  const auto place_of_upper = [=] VOXNEAR_DEVICE(std::int32_t node) {
+    return GridPlace(table, table.leaves[table.lower_starts[table.upper_starts[node]]].member,
+                     buffer);
+  };
+
+  // Upper nodes are large and mostly zeros. Further blocks clear them in pieces, which uses the
+  // memory's bandwidth while the first blocks wait for their leaves.
+  constexpr int kPieces = 10;
+  constexpr int kPieceBytes = sizeof(IndexUpper) / kPieces;
+  static_assert(sizeof(IndexUpper) % (kPieces * 16) == 0);
   executor.for_each_block<kChunkThreads, Shared>(
-      "write lower nodes", total.lower, [=] VOXNEAR_DEVICE(const Block& block, Shared& shared) {
+      "write lower nodes", total.lower + std::int64_t{total.upper} * kPieces,
+      [=] VOXNEAR_DEVICE(const Block& block, Shared& shared) {
+        if (const std::int64_t piece = block.index() - total.lower; piece >= 0) {
+          const auto node = static_cast<std::int32_t>(piece / kPieces);
+          auto* bytes = reinterpret_cast<std::uint8_t*>(place_of_upper(node).upper(node));
+          return clear(block, bytes + piece % kPieces * kPieceBytes, kPieceBytes);
+        }
         const auto node = static_cast<std::int32_t>(block.index());
         const std::int32_t begin = table.lower_starts[node];
         const GridPlace place(table, table.leaves[begin].member, buffer);
+        clear(block, place.lower(node), sizeof(IndexLower));
         write_node(block, shared, place.lower(node), begin, table.lower_starts[node + 1],
                    [&](std::int32_t i) { return write_leaf(table, place, i); });
       });
@@ -184,7 +200,7 @@ void write_nanovdb(Context& context, const LeafTable& source,
       "write upper nodes", total.upper, [=] VOXNEAR_DEVICE(const Block& block, Shared& shared) {
         const auto node = static_cast<std::int32_t>(block.index());
         const std::int32_t begin = table.upper_starts[node];
-        const GridPlace place(table, table.leaves[table.lower_starts[begin]].member, buffer);
+        const GridPlace place = place_of_upper(node);
         write_node(block, shared, place.upper(node), begin, table.upper_starts[node + 1],
                    [&](std::int32_t i) { return Child{place.lower(i), place.lower(i)->box}; });
       });

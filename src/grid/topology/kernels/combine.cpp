@@ -15,7 +15,7 @@ struct UnionSource {
     const bool first = item < left.leaf_count;
     const std::int64_t i = first ? item : item - left.leaf_count;
     sink.add_lazily((first ? left.leaves : right.leaves)[i],
-                    [&] { return (first ? left.masks : right.masks)[i]; });
+                    [&](int x) { return (first ? left.masks : right.masks)[i].words[x]; });
   }
 
   TableView left, right;
@@ -24,9 +24,9 @@ struct UnionSource {
 LeafTable merge(Context& context, const LeafTable& left, const LeafTable& right) {
   Executor executor(context);
   const std::int64_t leaves = left.leaves() + right.leaves();
-  return build(executor, "merge",
-               {left.members(), left.bounds() + right.bounds(), leaves, 8 * leaves},
-               UnionSource{left.view(), right.view()});
+  return build<Fill::by_word>(executor, "merge",
+                              {left.members(), left.bounds() + right.bounds(), leaves, 8 * leaves},
+                              UnionSource{left.view(), right.view()});
 }
 
 LeafTable intersect(Context& context, const LeafTable& left, const LeafTable& right,
@@ -58,8 +58,12 @@ LeafTable prune(Context& context, const LeafTable& table, const std::uint8_t* ke
     const LeafRows rows = own.rows[i >> 3];
     const std::uint8_t* next = keep + rows.first + rows.before(x);
     std::uint64_t kept = 0;
-    for (std::uint64_t bits = own.masks[i >> 3].words[x]; bits != 0; bits &= bits - 1) {
-      kept |= bits & (0 - bits) & (0 - std::uint64_t{*next++ != 0});
+    constexpr int kAtOnce = Executor::kIsGpu ? 4 : 1;  // loads in flight
+    for (std::uint64_t bits = own.masks[i >> 3].words[x]; bits != 0; next += kAtOnce) {
+      VOXNEAR_UNROLL
+      for (int j = 0; j < kAtOnce; ++j, bits &= bits - 1) {
+        kept |= bits & (0 - bits) & (0 - std::uint64_t{next[bits != 0 ? j : 0] != 0});
+      }
     }
     masks[i >> 3].words[x] = kept;
   });

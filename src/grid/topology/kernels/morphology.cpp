@@ -1,5 +1,6 @@
 // One step of dilation or erosion, as shifts of mask words.
 
+#include "core/knob.h"
 #include "grid/builder/kernels/builder.h"
 #include "grid/ops.h"
 
@@ -37,15 +38,11 @@ struct Stencil {
     return covered;
   }
 
-  /// The same for all planes of the leaf at (0, dy, dz).
-  [[nodiscard]] VOXNEAR_DEVICE LeafMask cover(const LeafMask& mask, int dy, int dz) const {
-    LeafMask covered;
-    VOXNEAR_UNROLL
-    for (int x = 0; x < 8; ++x) {
-      const std::uint64_t sides = (x > 0 ? mask.words[x - 1] : 0) | (x < 7 ? mask.words[x + 1] : 0);
-      covered.words[x] = cover(mask.words[x], sides, dy, dz);
-    }
-    return covered;
+  /// The same for plane x of the leaf at (0, dy, dz).
+  [[nodiscard]] VOXNEAR_DEVICE std::uint64_t cover(const LeafMask& mask, int x, int dy,
+                                                   int dz) const {
+    const std::uint64_t sides = (x > 0 ? mask.words[x - 1] : 0) | (x < 7 ? mask.words[x + 1] : 0);
+    return cover(mask.words[x], sides, dy, dz);
   }
 
   int connectivity;
@@ -73,7 +70,8 @@ struct DilationSource {
       const int dz = column % 3 - 1;
       if (step.cover(plane, 0, dy, dz) == 0) continue;
       sink.add_word(beside(leaf, -1, dy, dz), 7, step.cover(0, mask.words[0], dy, dz));
-      sink.add_lazily(beside(leaf, 0, dy, dz), [&] { return step.cover(mask, dy, dz); });
+      sink.add_lazily(beside(leaf, 0, dy, dz),
+                      [&](int x) { return step.cover(table.masks[i], x, dy, dz); });
       sink.add_word(beside(leaf, 1, dy, dz), 0, step.cover(0, mask.words[7], dy, dz));
     }
   }
@@ -84,8 +82,12 @@ struct DilationSource {
 
 LeafTable dilate(Context& context, const LeafTable& table, int connectivity, const Box& bounds) {
   Executor executor(context);
-  return build(executor, "dilate", {table.members(), bounds, table.leaves(), 16 * table.leaves()},
-               DilationSource{table.view(), {connectivity}});
+  if (knob("ITEM"))
+    return build(executor, "dilate", {table.members(), bounds, table.leaves(), 16 * table.leaves()},
+                 DilationSource{table.view(), {connectivity}});
+  return build<Fill::by_word>(executor, "dilate",
+                              {table.members(), bounds, table.leaves(), 16 * table.leaves()},
+                              DilationSource{table.view(), {connectivity}});
 }
 
 // A voxel survives unless the dilated background covers it.
@@ -111,9 +113,8 @@ LeafTable erode(Context& context, const LeafTable& table, int connectivity) {
       if (dx < 0) mask.words[7] &= ~step.cover(0, background.words[0], dy, dz);
       if (dx > 0) mask.words[0] &= ~step.cover(0, background.words[7], dy, dz);
       if (dx != 0) continue;
-      const LeafMask covered = step.cover(background, dy, dz);
       VOXNEAR_UNROLL
-      for (int x = 0; x < 8; ++x) mask.words[x] &= ~covered.words[x];
+      for (int x = 0; x < 8; ++x) mask.words[x] &= ~step.cover(background, x, dy, dz);
     }
     return mask;
   });

@@ -1,6 +1,7 @@
 // One side of a relation from the other, on whole masks: refining, coarsening, and the topologies
 // of convolutions.
 
+#include "core/knob.h"
 #include "grid/builder/kernels/builder.h"
 #include "grid/ops.h"
 
@@ -40,14 +41,8 @@ struct DoublingSource {
     const int shift = 8 * y + z;
     if (((words[0] | words[1] | words[2] | words[3]) >> shift & 0x0F0F0F0F) == 0) return;
     const Leaf leaf = table.leaves[item / 8];
-    sink.add_lazily({2 * (leaf.x + x), 2 * (leaf.y + y), 2 * (leaf.z + z), leaf.member}, [&] {
-      LeafMask mask;
-      VOXNEAR_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        mask.words[2 * i] = mask.words[2 * i + 1] = double_plane(words[i] >> shift);
-      }
-      return mask;
-    });
+    sink.add_lazily({2 * (leaf.x + x), 2 * (leaf.y + y), 2 * (leaf.z + z), leaf.member},
+                    [&](int fine) { return double_plane(words[fine / 2] >> shift); });
   }
 
   TableView table;
@@ -57,17 +52,11 @@ struct HalvingSource {
   template <class Sink>
   VOXNEAR_DEVICE void operator()(std::int64_t i, Sink& sink) const {
     const Leaf leaf = table.leaves[i];
-    sink.add_lazily(Leaf::holding(leaf.member, leaf.x / 2, leaf.y / 2, leaf.z / 2), [&] {
-      const LeafMask fine = table.masks[i];
+    sink.add_lazily(Leaf::holding(leaf.member, leaf.x / 2, leaf.y / 2, leaf.z / 2), [&](int x) {
+      const std::uint64_t* fine = table.masks[i].words + x % 4 * 2;
       const int shift = (leaf.y & 8) * 4 + (leaf.z & 8) / 2;
-      LeafMask mask;
-      VOXNEAR_UNROLL
-      for (int x = 0; x < 4; ++x) {
-        const std::uint64_t word = halve_plane(fine.words[2 * x] | fine.words[2 * x + 1]) << shift;
-        mask.words[x] = (leaf.x & 8) == 0 ? word : 0;
-        mask.words[x + 4] = (leaf.x & 8) == 0 ? 0 : word;
-      }
-      return mask;
+      const std::uint64_t word = halve_plane(fine[0] | fine[1]) << shift;
+      return (leaf.x & 8) == x / 4 * 8 ? word : 0;
     });
   }
 
@@ -78,12 +67,15 @@ LeafTable octave(Context& context, const LeafTable& table, Side side, const Box&
   Executor executor(context);
   const std::int64_t leaves = table.leaves();
   if (side == Side::coarse) {
-    return build(executor, "halve", {table.members(), bounds, leaves, 4 * leaves},
-                 HalvingSource{table.view()});
+    return build<Fill::by_word>(executor, "halve", {table.members(), bounds, leaves, 4 * leaves},
+                                HalvingSource{table.view()});
   }
-  return build(executor, "double",
-               {table.members(), bounds, 8 * leaves, 32 * leaves, /*disjoint=*/true},
-               DoublingSource{table.view()});
+  if (knob("ITEM"))
+    return build(executor, "double", {table.members(), bounds, 8 * leaves, 32 * leaves, true},
+                 DoublingSource{table.view()});
+  return build<Fill::by_word>(executor, "double",
+                              {table.members(), bounds, 8 * leaves, 32 * leaves, /*disjoint=*/true},
+                              DoublingSource{table.view()});
 }
 
 // Any other relation is, between two leaves, one 8 x 8 matrix of bits for each axis.
@@ -160,7 +152,8 @@ struct RelationSource {
     VOXNEAR_UNROLL
     for (int x = 0; x < 8; ++x) used |= (xs >> x & 1) != 0 ? mask.words[x] : 0;
     if ((used & ys * fold_bytes(sources[2])) == 0) return;
-    sink.add_lazily({to[0], to[1], to[2], leaf.member}, [&] { return apply(sources, mask); });
+    sink.add_lazily({to[0], to[1], to[2], leaf.member},
+                    [&](int x) { return apply(sources, mask, x); });
   }
 
   /// The origin of one of the `count` leaves that the leaf at `from` may reach along an axis.
@@ -176,23 +169,21 @@ struct RelationSource {
     return (axis.first_fine(from) & ~7) + std::int64_t{8} * choice;
   }
 
-  /// Multiplying a row or column by a pattern of single bits copies it to each, without carries.
-  VOXNEAR_DEVICE static LeafMask apply(const std::uint64_t (&sources)[3], const LeafMask& mask) {
+  /// The target's plane x. Multiplying a row or column by a pattern of single bits copies it to
+  /// each, without carries.
+  VOXNEAR_DEVICE static std::uint64_t apply(const std::uint64_t (&sources)[3], const LeafMask& mask,
+                                            int x) {
     const std::uint64_t z_targets = transpose(sources[2]);
-    LeafMask result;
+    std::uint64_t plane = 0;
     VOXNEAR_UNROLL
-    for (int x = 0; x < 8; ++x) {
-      std::uint64_t plane = 0;
-      VOXNEAR_UNROLL
-      for (int i = 0; i < 8; ++i) plane |= (sources[0] >> (8 * x + i) & 1) != 0 ? mask.words[i] : 0;
-      result.words[x] = 0;
-      if (plane == 0) continue;
-      std::uint64_t rows = 0;
-      for (int y = 0; y < 8; ++y)
-        rows |= (plane >> (8 * y) & 0xFF) * (sources[1] >> y & kFirstColumn);
-      for (int z = 0; z < 8; ++z) {
-        result.words[x] |= (rows >> z & kFirstColumn) * (z_targets >> (8 * z) & 0xFF);
-      }
+    for (int i = 0; i < 8; ++i) plane |= (sources[0] >> (8 * x + i) & 1) != 0 ? mask.words[i] : 0;
+    if (plane == 0) return 0;
+    std::uint64_t rows = 0;
+    for (int y = 0; y < 8; ++y)
+      rows |= (plane >> (8 * y) & 0xFF) * (sources[1] >> y & kFirstColumn);
+    std::uint64_t result = 0;
+    for (int z = 0; z < 8; ++z) {
+      result |= (rows >> z & kFirstColumn) * (z_targets >> (8 * z) & 0xFF);
     }
     return result;
   }

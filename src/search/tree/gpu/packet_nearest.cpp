@@ -1,6 +1,7 @@
 // kNN in packets, which GPUs use for small k.
 
 #include "core/checks.h"
+#include "core/knob.h"
 #include "search/common/route.h"
 #include "search/tree/gpu/packet.h"
 #include "search/tree/gpu/shortlist.h"
@@ -174,7 +175,7 @@ constexpr int resident_for(int size) {
   return sizeof(T) == 4 ? in_float32 : in_float32 - 8;
 }
 
-template <class T, int kSize, bool kRounds = false>
+template <class T, int kSize, bool kRounds = false, int kMore = 0>
 void nearest_in_packets(Context& context, const TreeView<T>& search, int k, NeighborOutput output,
                         std::int64_t* counts) {
   using Kernel = PacketNearest<T, kSize, kRounds>;
@@ -183,7 +184,7 @@ void nearest_in_packets(Context& context, const TreeView<T>& search, int k, Neig
              : kSize == 8  ? "nearest in packets, top 8"
              : kSize == 16 ? "nearest in packets, top 16"
                            : "nearest in packets, top 32");
-  for_each_packet<typename Kernel::Shared, resident_for<T>(kSize)>(
+  for_each_packet<typename Kernel::Shared, resident_for<T>(kSize) + kMore>(
       context, "tree nearest in packets", search,
       [=] VOXNEAR_DEVICE(const Group& group, const PacketRange& range,
                          typename Kernel::Shared& shared) {
@@ -197,13 +198,12 @@ auto kernel_for(int k, bool excludes) {
   if (k > kLongest) return nearest_in_packets<T, kLongest, /*kRounds=*/true>;
   if constexpr (kLongest > 8) {
     if (k > 16) return nearest_in_packets<T, 32>;
+    if (k > 8 && knob("MORE")) return nearest_in_packets<T, 16, false, 4>;
     if (k > 8) return nearest_in_packets<T, 16>;
   }
   // The kernel for one neighbour skips `merge_batch`, which is where a query's own row is dropped.
   // So it cannot serve `exclude_self`.
-  if constexpr (sizeof(T) == 4) {
-    if (k == 1 && !excludes) return nearest_in_packets<T, 1>;
-  }
+  if (k == 1 && !excludes) return nearest_in_packets<T, 1>;
   return nearest_in_packets<T, 8>;
 }
 

@@ -18,7 +18,7 @@ VOXNEAR_DEVICE bool precedes(Candidate<T> a, Candidate<T> b) {
     };
     return positive_less(word(a), word(b));
   } else {
-    return a < b;
+    return (a.s < b.s) | ((a.s <= b.s) & (a.row < b.row));  // `a < b` would branch
   }
 }
 
