@@ -305,6 +305,43 @@ TEST_P(Conv, KeepsANanToTheRowsAndTapsThatReadIt) {
   }
 }
 
+TEST_P(Conv, NormalisesAndRectifiesItsResult) {
+  const auto list = random_sites(6, 0.3);
+  const Sites sites = make_sites(list);
+  const ConvPlan plan = make_plan(sites, Window::centred(3), &sites);
+  for (const std::int64_t width : {5, 72}) {
+    auto features = small_integers(sites.rows() * width, 1);
+    features[2] = NAN;
+    const auto weight = small_integers(27 * width * width, 2);
+    const auto bias = small_integers(width, 3);
+    const auto mean = small_integers(width, 4);
+    const auto scale = small_integers(width, 5);
+    const auto shift = small_integers(width, 6);
+    std::vector<double> variance(width, 3.75);  // with the epsilon, its root is 2
+    variance[1] = 0;
+    const Layer plain = reference_layer(find_pairs(list, list, Window::centred(3)), features,
+                                        weight, bias, features, width);
+    for (const Arithmetic& arithmetic : arithmetics()) {
+      const DType dtype = arithmetic.dtype;
+      const auto terms = [&](const auto& values) { return upload(values, dtype, width); };
+      const std::array held{terms(mean), terms(variance), terms(scale), terms(shift)};
+      for (const bool rectify : {false, true}) {
+        std::vector<double> expected = plain.output;
+        for (std::size_t i = 0; i < expected.size(); ++i) {
+          const std::size_t out = i % width;
+          const double y = (expected[i] - mean[out]) / std::sqrt(variance[out] + 0.25) * scale[out] + shift[out];
+          expected[i] = rectify && y < 0 ? 0 : y;
+        }
+        const AnyArray found = detail::conv::forward(
+            upload(features, dtype, {sites.rows(), width}), upload(weight, dtype, {27, width, width}),
+            plan.maps(), terms(bias), use(arithmetic), stream(),
+            {detail::conv::Norm{held[0], held[1], held[2], held[3], 0.25}, rectify});
+        EXPECT_THAT(download(found), ::testing::Pointwise(::testing::NanSensitiveDoubleEq(), rounded(expected, dtype)));
+      }
+    }
+  }
+}
+
 TEST_P(Conv, TakesRowsThatStartAnywhere) {
   const auto list = random_sites(5, 0.4);
   const Sites sites = make_sites(list);

@@ -3,6 +3,7 @@
 #include "algorithms/periodic/kernels/images.h"
 #include "algorithms/periodic/ops.h"
 #include "core/checks.h"
+#include "core/knob.h"
 #include "primitives/kernels/sorting_networks.h"
 
 namespace voxnear::detail::periodic {
@@ -96,9 +97,9 @@ struct Rows {
 };
 
 /// Moves each row's pairs to its front, and counts them.
-template <class T>
+template <int kR, class T>
 void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_t* counts) {
-  Executor(context).for_each_group(
+  Executor(context).for_each_group<NoShared, kR>(
       "keep pairs", rows.splits.rows, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t row) {
         const Viewpoint<T> from = rows.viewpoint(row);
         const std::int64_t begin = rows.starts[row];
@@ -106,8 +107,9 @@ void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_
         int count = 0;
         for (std::int64_t at = begin + group.lane(); at - group.lane() < end; at += Group::kLanes) {
           const std::int32_t image = at < end ? rows.candidates[at] : from.center.self;
+          const T s = at < end ? rows.s[at] : 0;
           const bool keep = (half ? image > from.center.self : image != from.center.self) &&
-                            (rows.s[at] < from.center.surely_within ||
+                            (s < from.center.surely_within ||
                              from.distance_to(rows.images[image]) <= radius);
           const std::uint32_t kept = group.ballot(keep);
           group.sync();
@@ -119,24 +121,23 @@ void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_
       });
 }
 
-/// A row's images lie all over memory. The CPU fetches them while it sorts the row.
+/// A row's images lie all over memory, and are fetched while the row is sorted.
 template <class T>
-[[gnu::always_inline]] VOXNEAR_DEVICE inline void prefetch_images(
-    [[maybe_unused]] const Image<T>* images, [[maybe_unused]] const std::int32_t* numbers,
-    [[maybe_unused]] int count) {
-  if constexpr (!Executor::kIsGpu) {
-    for (int i = 0; i < count; ++i) __builtin_prefetch(images + numbers[i]);
+[[gnu::always_inline]] VOXNEAR_DEVICE inline void prefetch_images(const Group& group,
+    const Image<T>* images, const std::int32_t* numbers, int count) {
+  for (int i = group.lane(); i < count; i += Group::kLanes) {
+  if constexpr (!Executor::kIsGpu) __builtin_prefetch(images + numbers[i]); else prefetch(images + numbers[i]);
   }
 }
 
-template <class T>
+template <int kR, class T>
 void write_pairs(Context& context, Rows<T> rows, const std::int64_t* firsts,
                  const PeriodicPairs& out) {
   const bool wide = out.pairs.dtype() == DType::int64;
   void* pairs = out.pairs.mutable_data();
   auto* shifts = reinterpret_cast<Shift*>(out.shifts.data());
   T* distances = out.distances.as<T>().data();
-  Executor(context).for_each_group<RankRoom>(
+  Executor(context).for_each_group<RankRoom, kR>(
       "write pairs", rows.splits.rows,
       [=] VOXNEAR_DEVICE(const Group& group, std::int64_t row, RankRoom& room) {
         const Viewpoint<T> from = rows.viewpoint(row);
@@ -144,7 +145,7 @@ void write_pairs(Context& context, Rows<T> rows, const std::int64_t* firsts,
         const std::int64_t first = firsts[row];
         const auto count = static_cast<int>(firsts[row + 1] - first);
         if (count <= kLongestRanked) {
-          prefetch_images(rows.images, kept, count);
+          prefetch_images(group, rows.images, kept, count);
           sort_by_rank(group, kept, count, room);
         } else {
           sort_by_group(group, count, [&](std::uint32_t i, std::uint32_t j) {
@@ -182,14 +183,14 @@ PeriodicPairs typed_pairs(Context& context, const System& system, const Images& 
                      candidates.distances.data_as<T>()};
   const std::int64_t count = system.splits.rows;
   const auto counts = context.allocate<std::int32_t>(count);
-  keep_pairs(context, rows, static_cast<T>(system.radius), system.half, counts.data());
+  (knob("MORE") == 0 ? keep_pairs<1, T> : knob("MORE") == 1 ? keep_pairs<12, T> : keep_pairs<16, T>)(context, rows, static_cast<T>(system.radius), system.half, counts.data());
   const auto firsts = context.allocate<std::int64_t>(count + 1);
   Executor(context).exclusive_scan(counts.data(), firsts.data(), count);
   const std::int64_t total = context.read(firsts.data() + count);
 
   PeriodicPairs out{context.allocate(system.index_dtype, {total, 2}),
                     context.allocate<std::int32_t>({total, 3}), context.allocate<T>(total)};
-  write_pairs(context, rows, firsts.data(), out);
+  (knob("MORE") == 0 ? write_pairs<1, T> : knob("MORE") == 1 ? write_pairs<12, T> : write_pairs<16, T>)(context, rows, firsts.data(), out);
   return out;
 }
 

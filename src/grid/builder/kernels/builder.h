@@ -234,6 +234,18 @@ void name_leaves(Executor& executor, const LeafDirectory& scratch, std::int64_t 
   });
 }
 
+/// Runs the source with `kLanes` lanes for each item.
+template <int kLanes, class Source>
+void fill_masks(Executor& executor, const LeafDirectory directory, const BuildPlan& plan, LeafMask* masks, Source source) {
+  const bool disjoint = plan.disjoint;
+  executor.for_each("fill masks", plan.items * kLanes, [=] VOXNEAR_DEVICE(std::int64_t i) {
+    const std::int64_t item = i / kLanes;
+    FillingSink<8 / kLanes> sink(directory, item, static_cast<int>(i % kLanes), masks, disjoint);
+    source(item, sink);
+    sink.flush();
+  });
+}
+
 /// The table of everything that `source` adds. Two waits, or three where the pieces are sorted.
 template <Fill kFill = Fill::by_item, class Source>
 LeafTable build(Executor& executor, const char* name, const BuildPlan& plan, Source source) {
@@ -250,17 +262,9 @@ LeafTable build(Executor& executor, const char* name, const BuildPlan& plan, Sou
   }
   LeafTable table = numbering.make_table();
 
-  const LeafDirectory directory = numbering.directory();
   LeafMask* masks = table.view().masks;
-  const bool disjoint = plan.disjoint;
-  if (!disjoint) executor.context().fill_bytes(masks, 0, table.leaves() * sizeof(LeafMask));
-  constexpr int kLanes = Executor::kIsGpu && kFill == Fill::by_word ? 8 : 1;
-  executor.for_each("fill masks", plan.items * kLanes, [=] VOXNEAR_DEVICE(std::int64_t i) {
-    const std::int64_t item = i / kLanes;
-    FillingSink<8 / kLanes> sink(directory, item, static_cast<int>(i % kLanes), masks, disjoint);
-    source(item, sink);
-    sink.flush();
-  });
+  if (!plan.disjoint) executor.context().fill_bytes(masks, 0, table.leaves() * sizeof(LeafMask));
+  fill_masks<Executor::kIsGpu && kFill == Fill::by_word ? 8 : 1>(executor, numbering.directory(), plan, masks, source);
   return finish_table(executor, std::move(table));
 }
 
