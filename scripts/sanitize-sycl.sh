@@ -4,11 +4,14 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 root=$(sed -n 's/^VOXNEAR_SYCL_ROOT:[A-Z]*=//p' build/dev/CMakeCache.txt)
 : "${root:?run make test SYCL=1 first}"
-parts=(core grid io search hash)
 
 cmake --preset dev -B build/sycl-asan --log-level=NOTICE -DVOXNEAR_PYTHON=OFF -DVOXNEAR_CUDA=OFF \
   -DCMAKE_CXX_FLAGS=-DVOXNEAR_SANITIZE -DVOXNEAR_SYCL_ROOT="$root" \
   -DVOXNEAR_SYCL_EXTRA_FLAGS="-g -Xarch_device -fsanitize=address" >/dev/null
+# Every test program but test_sycl, which has no cases for each device.
+mapfile -t parts < <(ctest --test-dir build/sycl-asan -N 2>/dev/null |
+  sed -n 's/^ *Test *#[0-9]*: test_//p' | grep -vx sycl)
+: "${parts[0]:?CTest lists no test programs}"
 cmake --build build/sycl-asan -j "$(nproc)" --target voxnear_sycl "${parts[@]/#/test_}"
 
 export UR_LAYER_ASAN_OPTIONS=detect_leaks:0 # the pool keeps its blocks until the process ends
