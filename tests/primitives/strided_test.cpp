@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "support/resources.h"
 #include "support/targets.h"
 #include "voxnear/neighbor_index.h"
 
@@ -48,6 +49,19 @@ TEST_P(Strided, RowsWithoutGapsAreNotCopiedAndAStrideInElementsIsRefused) {
   EXPECT_EQ(strided(points, 12, stream()).data(), points.data());
   EXPECT_ERROR(strided(points, 4, stream()), ValueError,
                "must be in bytes, and at least a row's 12");
+}
+
+TEST_P(Strided, HostRowsTakeTheResourceOfAnyStreamButAGpus) {
+  const std::vector<float> values{0, 1, 2, 3};
+  const View column(values.data(), {2, 1});
+  const auto watched = std::make_shared<WatchedResource>();
+  const auto packed = [&](const Stream& on) {
+    return strided(column, 8, on.with_resource(watched)).as<float>().to_vector();
+  };
+  EXPECT_THAT(packed(Stream()), ElementsAre(0, 2));
+  EXPECT_EQ(watched->allocations(), 1);
+  EXPECT_THAT(packed(stream()), ElementsAre(0, 2));
+  EXPECT_EQ(watched->allocations(), device().is_cpu() ? 2 : 1);
 }
 
 }  // namespace

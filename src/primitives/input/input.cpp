@@ -70,7 +70,9 @@ AnyArray strided(const AnyView& elements, std::span<const std::int64_t> strides,
   std::ranges::copy(strides, from.strides.begin());
   if (from.rank == 0 || shape[from.rank - 1] > kMostElementsPerThread)
     from.extents[from.rank++] = 1;
-  Context context(elements.device(), elements.device().is_cpu() ? Stream() : stream);
+  // Host memory is packed on the host, even on its way to a call on a GPU's stream.
+  const bool bound_for_gpu = elements.device().is_cpu() && !stream.device().is_cpu();
+  Context context(elements.device(), bound_for_gpu ? Stream() : stream);
   AnyArray packed = context.allocate(elements.dtype(), shape);
   pack_op(context, from, packed);
   return packed;
