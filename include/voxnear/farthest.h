@@ -1,8 +1,10 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "voxnear/array.h"
@@ -13,21 +15,30 @@
 
 namespace voxnear {
 
-/// How many points to take: one number, one for each member, or a part of each member.
-struct SampleCount {
-  SampleCount(std::int64_t all) : counts{all} {}
-  SampleCount(std::vector<std::int64_t> each) : counts(std::move(each)), shared(false) {}
+namespace detail {
+class SampleQuota;
+}
 
-  /// `ceil(ratio * n)` of a member with n finite points.
+/// How many points to take: one number, one for each member, or a part of each member.
+class SampleCount {
+ public:
+  SampleCount(std::int64_t all) : value_(all) {}
+  SampleCount(std::vector<std::int64_t> each) : value_(std::move(each)) {}
+  /// A fraction is not a count: use `of_ratio`.
+  template <std::floating_point T>
+  SampleCount(T) = delete;
+
+  /// `ceil(ratio * n)` of a member with n finite points. Sampling throws a `ValueError` unless the
+  /// ratio is from 0 to 1.
   static SampleCount of_ratio(double ratio) {
     SampleCount count(0);
-    count.ratio = ratio;
+    count.value_ = ratio;
     return count;
   }
 
-  std::vector<std::int64_t> counts;
-  bool shared = true;
-  std::optional<double> ratio;
+ private:
+  friend class detail::SampleQuota;
+  std::variant<std::int64_t, std::vector<std::int64_t>, double> value_;
 };
 
 struct FarthestOptions {

@@ -35,20 +35,51 @@ void check_each(const Longs& values, bool shared, std::int64_t members, std::str
   }
 }
 
+}  // namespace
+
+/// What a `SampleCount` asks of each member.
+class detail::SampleQuota {
+ public:
+  explicit SampleQuota(const SampleCount& count)
+      : all_(std::get_if<std::int64_t>(&count.value_)),
+        each_(std::get_if<Longs>(&count.value_)),
+        ratio_(std::get_if<double>(&count.value_)) {}
+
+  void check(std::int64_t members) const {
+    if (all_ != nullptr) check_each({*all_}, true, members, "count");
+    if (each_ != nullptr) check_each(*each_, false, members, "count");
+    if (ratio_ != nullptr && !(*ratio_ >= 0 && *ratio_ <= 1)) {
+      throw ValueError(text("ratio must be from 0 to 1, but is ", *ratio_));
+    }
+  }
+
+  [[nodiscard]] bool is_ratio() const { return ratio_ != nullptr; }
+
+  /// The count that all members share, or 0 if there is none.
+  [[nodiscard]] std::int64_t shared() const { return all_ != nullptr ? *all_ : 0; }
+
+  [[nodiscard]] std::int64_t of(std::int64_t member, std::int64_t finite_points) const {
+    if (ratio_ == nullptr) return each_ != nullptr ? (*each_)[member] : shared();
+    return static_cast<std::int64_t>(std::ceil(*ratio_ * static_cast<double>(finite_points)));
+  }
+
+ private:
+  const std::int64_t* all_;
+  const Longs* each_;
+  const double* ratio_;
+};
+
+namespace {
+
 void check_options(const SampleCount& count, const FarthestOptions& options, std::int64_t members) {
-  check_each(count.counts, count.shared, members, "count");
+  SampleQuota(count).check(members);
   if (!options.start.empty())
     check_each(options.start, options.start.size() == 1, members, "start");
-  if (count.ratio && !(*count.ratio >= 0 && *count.ratio <= 1)) {
-    throw ValueError(text("ratio must be from 0 to 1, but is ", *count.ratio));
-  }
-  if (options.index_dtype != DType::int32 && options.index_dtype != DType::int64) {
-    throw TypeError(text("index_dtype must be int32 or int64, but is ", options.index_dtype));
-  }
+  check_index_dtype(options.index_dtype);
 }
 
 bool needs_sizes(const SampleCount& count, const FarthestOptions& options) {
-  return !options.pad || count.ratio;
+  return !options.pad || SampleQuota(count).is_ratio();
 }
 
 struct Plan {
@@ -65,14 +96,12 @@ Plan plan_places(Context& context, const Cloud& cloud, const Longs& offsets,
     const auto counts = count_not_finite_op(context, cloud.points, cloud.splits.view());
     not_finite = context.download(counts.data(), members);
   }
-  Plan plan{Longs(members + 1), count.shared ? count.counts[0] : 0};
+  const SampleQuota quota(count);
+  Plan plan{Longs(members + 1), quota.shared()};
   for (std::int64_t g = 0; g < members; ++g) {
     const std::int64_t finite =
         not_finite.empty() ? 0 : offsets[g + 1] - offsets[g] - not_finite[g];
-    std::int64_t wanted = count.counts[count.shared ? 0 : g];
-    if (count.ratio) {
-      wanted = static_cast<std::int64_t>(std::ceil(*count.ratio * static_cast<double>(finite)));
-    }
+    const std::int64_t wanted = quota.of(g, finite);
     if (wanted > INT32_MAX && (options.pad || options.dense)) {
       throw ValueError(text("count may be at most ", INT32_MAX, " with padding, but is ", wanted));
     }

@@ -169,6 +169,12 @@ TEST_P(Farthest, LaunchesDoNotGrowWithMembersOrSamplesAndMemoryMayRunOut) {
       stream(), [&](const Stream& on) { farthest_points(points, 40, {}, on); });
 }
 
+// A fraction would otherwise become a count of 0.
+static_assert(!std::is_constructible_v<SampleCount, double> &&
+              !std::is_constructible_v<SampleCount, float> &&
+              std::is_convertible_v<int, SampleCount> &&
+              std::is_convertible_v<std::size_t, SampleCount>);
+
 TEST_P(Farthest, RefusesBadArgumentsByName) {
   const auto points = to_device(std::vector<float>(12), 3);
   EXPECT_ERROR(farthest_points(points, -1), ValueError, "count must be 0 or more, but is -1");
