@@ -41,11 +41,9 @@ class VOXNEAR_API Sites {
   [[nodiscard]] Array<std::int32_t> indices(int axes = 3, const Stream& stream = {}) const;
 
   /// As `GridBatch::conv_plan`, for features in this order. A new output has its grid's order.
-  [[nodiscard]] ConvPlan conv_plan(const PerAxis& kernel_size, const PerAxis& stride = 1,
-                                   const std::optional<PerAxis>& padding = {},
-                                   const PerAxis& dilation = 1,
-                                   const std::optional<PerAxis>& shape = {},
-                                   const Sites* output = nullptr, const Stream& stream = {}) const;
+  [[nodiscard]] ConvPlan conv_plan(const PerAxis& kernel_size,
+                                   const PlanOptions<Sites>& options = {},
+                                   const Stream& stream = {}) const;
 
   /// For voxnear's own use. Null for the grid's order.
   [[nodiscard]] const detail::RowOrder* order() const { return order_.get(); }

@@ -21,6 +21,11 @@ namespace voxnear {
 namespace detail {
 class LeafTable;
 class Members;
+
+/// As a struct's first field, makes callers name the fields that they give.
+struct ByName {
+  explicit ByName() = default;
+};
 }  // namespace detail
 
 using Vec3 = std::array<double, 3>;
@@ -72,6 +77,31 @@ struct RowOptions {
   DType index_dtype = DType::int32;
   /// Whether to check row splits that are on a GPU, which costs a wait.
   bool check = true;
+};
+
+/// Where a convolution's taps lie. On each axis `fine = stride * coarse + dilation * tap -
+/// padding`. Fields are given by name, as in `{.stride = 2, .padding = 0}`, because `{2, 2, 1}` in
+/// the same place is a stride.
+struct WindowOptions {
+  detail::ByName by_name{};
+  PerAxis stride = 1;
+  /// By default, `dilation * ((kernel_size - 1) / 2)`.
+  std::optional<PerAxis> padding = {};
+  PerAxis dilation = 1;
+  /// The extent of the fine side from 0. A fine grid that is given must lie inside it.
+  std::optional<PerAxis> shape = {};
+};
+
+/// What `WindowOptions` has, and the output of a plan. `Voxels` is `GridBatch` or `Sites`.
+template <class Voxels>
+struct PlanOptions {
+  detail::ByName by_name{};
+  PerAxis stride = 1;
+  std::optional<PerAxis> padding = {};
+  PerAxis dilation = 1;
+  std::optional<PerAxis> shape = {};
+  /// By default, what `conv_grid` gives. The input itself makes a submanifold convolution.
+  const Voxels* output = nullptr;
 };
 
 /// A batch as its cubes of 8 x 8 x 8 voxels.
@@ -186,54 +216,44 @@ class VOXNEAR_API GridBatch {
   [[nodiscard]] GridBatch intersect(const GridBatch& other, const Stream& stream = {}) const;
   [[nodiscard]] GridBatch subtract(const GridBatch& other, const Stream& stream = {}) const;
 
-  // Sparse convolution. On each axis `fine = stride * coarse + dilation * tap - padding`, and taps
-  // are numbered with z fastest. Padding defaults to `dilation * ((kernel_size - 1) / 2)`. `shape`
-  // is the extent of the fine side from 0.
+  // Sparse convolution. `WindowOptions` says where the taps lie, and they are numbered with z
+  // fastest. A stride alone may stand for the window.
 
   /// Every coarse voxel that reaches an active voxel of this, the fine grid. With a `shape`, only
   /// those that a dense convolution has.
-  [[nodiscard]] GridBatch conv_grid(const PerAxis& kernel_size, const PerAxis& stride = 1,
+  [[nodiscard]] GridBatch conv_grid(const PerAxis& kernel_size, const WindowOptions& window,
                                     const Stream& stream = {}) const;
-  [[nodiscard]] GridBatch conv_grid(const PerAxis& kernel_size, const PerAxis& stride,
-                                    const std::optional<PerAxis>& padding, const PerAxis& dilation,
-                                    const std::optional<PerAxis>& shape = {},
+  [[nodiscard]] GridBatch conv_grid(const PerAxis& kernel_size, const PerAxis& stride = 1,
                                     const Stream& stream = {}) const;
 
   /// Every fine voxel that this, the coarse grid, reaches. With a `shape`, only those inside it.
-  [[nodiscard]] GridBatch conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride = 1,
+  [[nodiscard]] GridBatch conv_transpose_grid(const PerAxis& kernel_size,
+                                              const WindowOptions& window,
                                               const Stream& stream = {}) const;
-  [[nodiscard]] GridBatch conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride,
-                                              const std::optional<PerAxis>& padding,
-                                              const PerAxis& dilation,
-                                              const std::optional<PerAxis>& shape = {},
+  [[nodiscard]] GridBatch conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride = 1,
                                               const Stream& stream = {}) const;
 
   /// `[coarse voxels, taps]`: the row in this, the fine grid, that each tap reaches, or -1.
   [[nodiscard]] AnyArray kernel_map(const GridBatch& coarse, const PerAxis& kernel_size,
-                                    const PerAxis& stride = 1, const RowOptions& options = {},
+                                    const WindowOptions& window, const RowOptions& options = {},
                                     const Stream& stream = {}) const;
   [[nodiscard]] AnyArray kernel_map(const GridBatch& coarse, const PerAxis& kernel_size,
-                                    const PerAxis& stride, const std::optional<PerAxis>& padding,
-                                    const PerAxis& dilation, const RowOptions& options = {},
+                                    const PerAxis& stride = 1, const RowOptions& options = {},
                                     const Stream& stream = {}) const;
 
   /// The same map as a list of pairs.
   [[nodiscard]] KernelPairs kernel_pairs(const GridBatch& coarse, const PerAxis& kernel_size,
-                                         const PerAxis& stride = 1, const RowOptions& options = {},
+                                         const WindowOptions& window,
+                                         const RowOptions& options = {},
                                          const Stream& stream = {}) const;
   [[nodiscard]] KernelPairs kernel_pairs(const GridBatch& coarse, const PerAxis& kernel_size,
-                                         const PerAxis& stride,
-                                         const std::optional<PerAxis>& padding,
-                                         const PerAxis& dilation, const RowOptions& options = {},
+                                         const PerAxis& stride = 1, const RowOptions& options = {},
                                          const Stream& stream = {}) const;
 
-  /// A plan for `conv` and `pool` (voxnear/conv.h) from this grid to `output`. By default that is
-  /// what `conv_grid` gives; this grid itself makes a submanifold convolution.
-  [[nodiscard]] ConvPlan conv_plan(const PerAxis& kernel_size, const PerAxis& stride = 1,
-                                   const std::optional<PerAxis>& padding = {},
-                                   const PerAxis& dilation = 1,
-                                   const std::optional<PerAxis>& shape = {},
-                                   const GridBatch* output = nullptr,
+  /// A plan for `conv` and `pool` (voxnear/conv.h) from this, the fine grid.
+  /// `grid.conv_plan(3, {.output = &grid})` is a submanifold convolution.
+  [[nodiscard]] ConvPlan conv_plan(const PerAxis& kernel_size,
+                                   const PlanOptions<GridBatch>& options = {},
                                    const Stream& stream = {}) const;
 
   // Voxels and rows.

@@ -72,9 +72,12 @@ void bind_plans(nb::module_& module) {
           [](const Sites& sites, const Triple& kernel_size, const Triple& stride,
              const std::optional<Triple>& padding, const Triple& dilation,
              const std::optional<Triple>& shape, const Sites* output, const Stream& stream) {
-            const ConvPlan plan =
-                sites.conv_plan(per_axis(kernel_size), per_axis(stride), per_axis(padding),
-                                per_axis(dilation), per_axis(shape), output, stream);
+            const PlanOptions<Sites> options{.stride = per_axis(stride),
+                                             .padding = per_axis(padding),
+                                             .dilation = per_axis(dilation),
+                                             .shape = per_axis(shape),
+                                             .output = output};
+            const ConvPlan plan = sites.conv_plan(per_axis(kernel_size), options, stream);
             return std::tuple(plan.maps(), plan.output());
           },
           nb::arg("kernel_size"), nb::arg("stride"), nb::arg("padding").none(), nb::arg("dilation"),

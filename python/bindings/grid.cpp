@@ -66,12 +66,12 @@ template <bool Transposed>
 GridBatch convolve(const GridBatch& grid, const Triple& size, const Triple& stride,
                    const std::optional<Triple>& padding, const Triple& dilation,
                    const std::optional<Triple>& shape, const Stream& stream) {
-  if (Transposed) {
-    return grid.conv_transpose_grid(per_axis(size), per_axis(stride), per_axis(padding),
-                                    per_axis(dilation), per_axis(shape), stream);
-  }
-  return grid.conv_grid(per_axis(size), per_axis(stride), per_axis(padding), per_axis(dilation),
-                        per_axis(shape), stream);
+  const WindowOptions window{.stride = per_axis(stride),
+                             .padding = per_axis(padding),
+                             .dilation = per_axis(dilation),
+                             .shape = per_axis(shape)};
+  return Transposed ? grid.conv_transpose_grid(per_axis(size), window, stream)
+                    : grid.conv_grid(per_axis(size), window, stream);
 }
 
 template <auto Find>
@@ -197,14 +197,15 @@ void bind_arrays(nb::class_<GridBatch>& grid) {
           [](const GridBatch& self, const GridBatch& coarse, const Triple& size,
              const Triple& stride, const std::optional<Triple>& padding, const Triple& dilation,
              bool pairs, bool wide, const Stream& stream) {
+            const WindowOptions window{.stride = per_axis(stride),
+                                       .padding = per_axis(padding),
+                                       .dilation = per_axis(dilation)};
             if (!pairs) {
-              return std::vector{self.kernel_map(coarse, per_axis(size), per_axis(stride),
-                                                 per_axis(padding), per_axis(dilation),
-                                                 row_options(wide), stream)};
+              return std::vector{
+                  self.kernel_map(coarse, per_axis(size), window, row_options(wide), stream)};
             }
             const KernelPairs found =
-                self.kernel_pairs(coarse, per_axis(size), per_axis(stride), per_axis(padding),
-                                  per_axis(dilation), row_options(wide), stream);
+                self.kernel_pairs(coarse, per_axis(size), window, row_options(wide), stream);
             return std::vector<AnyArray>{found.pairs, found.tap_splits};
           },
           Interruptible());

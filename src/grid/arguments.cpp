@@ -12,17 +12,17 @@ void check_positive(const PerAxis& argument, std::string_view name) {
   }
 }
 
-Relation convolution(const PerAxis& kernel_size, const PerAxis& stride,
-                     const std::optional<PerAxis>& padding, const PerAxis& dilation) {
+Relation convolution(const PerAxis& kernel_size, const WindowOptions& window) {
   check_positive(kernel_size, "kernel_size");
-  check_positive(stride, "stride");
-  check_positive(dilation, "dilation");
+  check_positive(window.stride, "stride");
+  check_positive(window.dilation, "dilation");
   Relation relation;
   for (int axis = 0; axis < 3; ++axis) {
     const std::int64_t size = kernel_size.values[axis];
-    const std::int64_t step = size > 1 ? dilation.values[axis] : 1;
-    const std::int64_t pad = padding ? padding->values[axis] : step * ((size - 1) / 2);
-    relation.axes[axis] = {size, stride.values[axis], pad, step};
+    const std::int64_t step = size > 1 ? window.dilation.values[axis] : 1;
+    const std::int64_t pad =
+        window.padding ? window.padding->values[axis] : step * ((size - 1) / 2);
+    relation.axes[axis] = {size, window.stride.values[axis], pad, step};
     if (relation.axes[axis].span() > INT32_MAX) {
       throw ValueError(text("a kernel must span at most ", INT32_MAX, " voxels, but kernel_size ",
                             size, " with dilation ", step, " spans ", relation.axes[axis].span()));

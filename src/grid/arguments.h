@@ -2,7 +2,6 @@
 
 // Checks that several of GridBatch's calls share.
 
-#include <optional>
 #include <string_view>
 
 #include "grid/ops.h"
@@ -14,8 +13,7 @@ namespace voxnear::detail {
 void check_positive(const PerAxis& argument, std::string_view name);
 
 /// The checked relation of a convolution.
-Relation convolution(const PerAxis& kernel_size, const PerAxis& stride,
-                     const std::optional<PerAxis>& padding, const PerAxis& dilation);
+Relation convolution(const PerAxis& kernel_size, const WindowOptions& window);
 
 /// Throws unless the taps of `relation` can be numbered in int32.
 void check_taps(const Relation& relation);

@@ -224,16 +224,24 @@ VOXNEAR_API void clusters_and_periodic_pairs(const AnyView& x, const NeighborInd
 }
 
 VOXNEAR_API void convolutions(const AnyView& x, const GridBatch& g, Device d, const Stream& s) {
-  are<GridBatch>(g.conv_grid(3, 2, {}, 1), g.conv_grid(3, 2, 0, 1, 9, s),
-                 g.conv_transpose_grid(3, 2, {}, 1), g.conv_transpose_grid(3, 2, 0, 1, 9, s));
-  are<AnyArray>(g.kernel_map(g, 3, 1, 0, 2), g.kernel_map(g, 3, 1, {}, 2, {}, s));
-  are<KernelPairs>(g.kernel_pairs(g, 3, 1, 0, 2), g.kernel_pairs(g, 3, 1, {}, 2, {}, s));
+  const WindowOptions window{.stride = 2, .padding = 0, .dilation = {1, 2, 3}, .shape = 9};
+  are<GridBatch>(g.conv_grid(3, {.stride = 2}), g.conv_grid(3, window, s),
+                 g.conv_transpose_grid(3, {.padding = 0}), g.conv_transpose_grid(3, window, s));
+  are<AnyArray>(g.kernel_map(g, 3, {.dilation = 2}), g.kernel_map(g, 3, window, {}, s));
+  are<KernelPairs>(g.kernel_pairs(g, 3, {.dilation = 2}), g.kernel_pairs(g, 3, window, {}, s));
+  // Braces without names are strides, as they were before there were windows.
+  are<GridBatch>(g.conv_grid({3, 3, 1}, {2, 2, 1}), g.conv_grid(3, {2}, {}),
+                 g.conv_transpose_grid({3, 3, 1}, {2, 2, 1}, {}));
+  are<AnyArray>(g.kernel_map(g, {3, 3, 1}, {2, 2, 1}, {}, {}));
+  are<KernelPairs>(g.kernel_pairs(g, {3, 3, 1}, {2, 2, 1}, {}, {}));
   const Sites sites(x, 2);
   const ConvPlan plan = g.conv_plan(3);
   are<Sites>(Sites(g), Sites(x, 2, d, s));
   are<Array<std::int32_t>>(sites.indices(), sites.indices(2, s));
-  are<ConvPlan>(g.conv_plan(3, 1, 1, 1, 9, &g, s), sites.conv_plan(3),
-                sites.conv_plan(3, 1, 1, 1, 9, &sites, s), plan.transposed());
+  are<ConvPlan>(
+      g.conv_plan(3, {.stride = 1, .padding = 1, .dilation = 1, .shape = 9, .output = &g}, s),
+      sites.conv_plan(3), sites.conv_plan(3, PlanOptions<Sites>{.output = &sites}, s),
+      plan.transposed());
   are<GridBatch>(sites.grid(), plan.input(), plan.output());
   are<Int>(sites.rows(), plan.input_rows(), plan.output_rows(), plan.taps());
   are<Device>(plan.device());

@@ -79,28 +79,31 @@ PlanMaps make_maps(const Sites& input, const Sites& output, const Relation& rela
 
 }  // namespace
 
-ConvPlan Sites::conv_plan(const PerAxis& kernel_size, const PerAxis& stride,
-                          const std::optional<PerAxis>& padding, const PerAxis& dilation,
-                          const std::optional<PerAxis>& shape, const Sites* output,
+ConvPlan Sites::conv_plan(const PerAxis& kernel_size, const PlanOptions<Sites>& options,
                           const Stream& stream) const {
   const Phase phase("conv_plan");
-  const Relation relation = convolution(kernel_size, stride, padding, dilation);
+  const WindowOptions window{.stride = options.stride,
+                             .padding = options.padding,
+                             .dilation = options.dilation,
+                             .shape = options.shape};
+  const Relation relation = convolution(kernel_size, window);
   check_taps(relation);
-  if (shape) check_inside(grid_, *shape);
-  const Sites reached =
-      output != nullptr
-          ? *output
-          : Sites(grid_.conv_grid(kernel_size, stride, padding, dilation, shape, stream));
+  if (window.shape) check_inside(grid_, *window.shape);
+  const Sites reached = options.output != nullptr
+                            ? *options.output
+                            : Sites(grid_.conv_grid(kernel_size, window, stream));
   return {*this, reached, make_maps(*this, reached, relation, stream)};
 }
 
-ConvPlan GridBatch::conv_plan(const PerAxis& kernel_size, const PerAxis& stride,
-                              const std::optional<PerAxis>& padding, const PerAxis& dilation,
-                              const std::optional<PerAxis>& shape, const GridBatch* output,
+ConvPlan GridBatch::conv_plan(const PerAxis& kernel_size, const PlanOptions<GridBatch>& options,
                               const Stream& stream) const {
-  const Sites given(output != nullptr ? *output : *this);
-  return Sites(*this).conv_plan(kernel_size, stride, padding, dilation, shape,
-                                output != nullptr ? &given : nullptr, stream);
+  const Sites given(options.output != nullptr ? *options.output : *this);
+  const PlanOptions<Sites> for_sites{.stride = options.stride,
+                                     .padding = options.padding,
+                                     .dilation = options.dilation,
+                                     .shape = options.shape,
+                                     .output = options.output != nullptr ? &given : nullptr};
+  return Sites(*this).conv_plan(kernel_size, for_sites, stream);
 }
 
 ConvPlan::ConvPlan(Sites input, Sites output, const PlanMaps& maps)

@@ -128,32 +128,32 @@ AnyArray GridBatch::rows_in(const GridBatch& other, const RowOptions& options,
 AnyArray GridBatch::kernel_map(const GridBatch& coarse, const PerAxis& kernel_size,
                                const PerAxis& stride, const RowOptions& options,
                                const Stream& stream) const {
-  return kernel_map(coarse, kernel_size, stride, std::nullopt, 1, options, stream);
+  return kernel_map(coarse, kernel_size, WindowOptions{.stride = stride}, options, stream);
 }
 
 AnyArray GridBatch::kernel_map(const GridBatch& coarse, const PerAxis& kernel_size,
-                               const PerAxis& stride, const std::optional<PerAxis>& padding,
-                               const PerAxis& dilation, const RowOptions& options,
+                               const WindowOptions& window, const RowOptions& options,
                                const Stream& stream) const {
   const Phase phase("GridBatch::kernel_map");
-  return map_taps(kernel_map_op, *this, coarse, convolution(kernel_size, stride, padding, dilation),
+  if (window.shape) check_inside(*this, *window.shape);
+  return map_taps(kernel_map_op, *this, coarse, convolution(kernel_size, window),
                   options.index_dtype, stream);
 }
 
 KernelPairs GridBatch::kernel_pairs(const GridBatch& coarse, const PerAxis& kernel_size,
                                     const PerAxis& stride, const RowOptions& options,
                                     const Stream& stream) const {
-  return kernel_pairs(coarse, kernel_size, stride, std::nullopt, 1, options, stream);
+  return kernel_pairs(coarse, kernel_size, WindowOptions{.stride = stride}, options, stream);
 }
 
 KernelPairs GridBatch::kernel_pairs(const GridBatch& coarse, const PerAxis& kernel_size,
-                                    const PerAxis& stride, const std::optional<PerAxis>& padding,
-                                    const PerAxis& dilation, const RowOptions& options,
+                                    const WindowOptions& window, const RowOptions& options,
                                     const Stream& stream) const {
   const Phase phase("GridBatch::kernel_pairs");
   check_index_dtype(options.index_dtype, coarse);
-  return map_taps(kernel_pairs_op, *this, coarse,
-                  convolution(kernel_size, stride, padding, dilation), options.index_dtype, stream);
+  if (window.shape) check_inside(*this, *window.shape);
+  return map_taps(kernel_pairs_op, *this, coarse, convolution(kernel_size, window),
+                  options.index_dtype, stream);
 }
 
 }  // namespace voxnear

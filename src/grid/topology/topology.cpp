@@ -292,32 +292,28 @@ GridBatch GridBatch::coarsen(const PerAxis& factor, const Stream& stream) const 
 
 GridBatch GridBatch::conv_grid(const PerAxis& kernel_size, const PerAxis& stride,
                                const Stream& stream) const {
-  return conv_grid(kernel_size, stride, std::nullopt, 1, std::nullopt, stream);
+  return conv_grid(kernel_size, WindowOptions{.stride = stride}, stream);
 }
 
-GridBatch GridBatch::conv_grid(const PerAxis& kernel_size, const PerAxis& stride,
-                               const std::optional<PerAxis>& padding, const PerAxis& dilation,
-                               const std::optional<PerAxis>& shape, const Stream& stream) const {
+GridBatch GridBatch::conv_grid(const PerAxis& kernel_size, const WindowOptions& window,
+                               const Stream& stream) const {
   const Phase phase("GridBatch::conv_grid");
-  const Relation relation = convolution(kernel_size, stride, padding, dilation);
-  if (shape) check_inside(*this, *shape);
-  return convolved(*this, relation, Side::coarse, shape, "conv_grid", stream);
+  const Relation relation = convolution(kernel_size, window);
+  if (window.shape) check_inside(*this, *window.shape);
+  return convolved(*this, relation, Side::coarse, window.shape, "conv_grid", stream);
 }
 
 GridBatch GridBatch::conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride,
                                          const Stream& stream) const {
-  return conv_transpose_grid(kernel_size, stride, std::nullopt, 1, std::nullopt, stream);
+  return conv_transpose_grid(kernel_size, WindowOptions{.stride = stride}, stream);
 }
 
-GridBatch GridBatch::conv_transpose_grid(const PerAxis& kernel_size, const PerAxis& stride,
-                                         const std::optional<PerAxis>& padding,
-                                         const PerAxis& dilation,
-                                         const std::optional<PerAxis>& shape,
+GridBatch GridBatch::conv_transpose_grid(const PerAxis& kernel_size, const WindowOptions& window,
                                          const Stream& stream) const {
   const Phase phase("GridBatch::conv_transpose_grid");
-  const Relation relation = convolution(kernel_size, stride, padding, dilation);
-  if (shape) check_positive(*shape, "shape");
-  return convolved(*this, relation, Side::fine, shape, "conv_transpose_grid", stream);
+  const Relation relation = convolution(kernel_size, window);
+  if (window.shape) check_positive(*window.shape, "shape");
+  return convolved(*this, relation, Side::fine, window.shape, "conv_transpose_grid", stream);
 }
 
 GridBatch GridBatch::dilate(std::int64_t steps, int connectivity, const Stream& stream) const {

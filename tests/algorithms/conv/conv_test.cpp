@@ -374,8 +374,7 @@ TEST_P(Conv, SurvivesEveryAllocationFailure) {
       upload(small_integers(indices.rows() * 3, 1), DType::float16, {indices.rows(), 3});
   const AnyArray w = upload(small_integers(8 * 3 * 3, 2), DType::float16, {8, 3, 3});
   expect_survives_every_allocation_failure(stream(), [&](const Stream& failing) {
-    const ConvPlan plan =
-        Sites(indices, 3, device(), failing).conv_plan(2, 2, {}, 1, {}, nullptr, failing);
+    const ConvPlan plan = Sites(indices, 3, device(), failing).conv_plan(2, {.stride = 2}, failing);
     const AnyArray y = conv(x, w, plan, {}, {}, failing);
     static_cast<void>(conv_input_gradient(y, w, plan, {}, failing));
     static_cast<void>(conv_weight_gradient(y, x, plan, {}, {}, failing));
@@ -408,10 +407,11 @@ TEST_P(Conv, NamesWhatIsWrong) {
       Sites(View<const std::int64_t>(std::array<std::int64_t, 2>{0, 1LL << 31}.data(), {1, 2}), 1,
             device()),
       ValueError, "fit in int32");
-  EXPECT_ERROR(sites.conv_plan(3, 1, {}, 1, 5), ValueError, "extent 5 they run from 0 to 5");
-  EXPECT_ERROR(sites.conv_plan(3, 1, -1), ValueError, "padding");
-  EXPECT_ERROR(sites.conv_plan(3, 1, {}, 0), ValueError, "dilation");
-  EXPECT_ERROR(sites.conv_plan(3, 1, {}, 1 << 30), ValueError, "span");
+  EXPECT_ERROR(sites.conv_plan(3, {.shape = 5}), ValueError, "extent 5 they run from 0 to 5");
+  EXPECT_ERROR(sites.grid().kernel_map(sites.grid(), 3, {.shape = 5}), ValueError, "extent 5");
+  EXPECT_ERROR(sites.conv_plan(3, {.padding = -1}), ValueError, "padding");
+  EXPECT_ERROR(sites.conv_plan(3, {.dilation = 0}), ValueError, "dilation");
+  EXPECT_ERROR(sites.conv_plan(3, {.dilation = 1 << 30}), ValueError, "span");
 }
 
 TEST_P(Conv, IsNotRefusedForAVoxelThatAStrideSkips) {

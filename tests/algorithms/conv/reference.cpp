@@ -204,9 +204,12 @@ std::vector<Site> ConvTest::list_sites(const Sites& sites) const {
 
 ConvPlan ConvTest::make_plan(const Sites& inputs, const Window& window, const Sites* outputs,
                              std::optional<Triple> shape) const {
-  return inputs.conv_plan(per_axis(window.size), per_axis(window.stride), per_axis(window.padding),
-                          per_axis(window.dilation),
-                          shape ? std::optional(per_axis(*shape)) : std::nullopt, outputs,
+  return inputs.conv_plan(per_axis(window.size),
+                          {.stride = per_axis(window.stride),
+                           .padding = per_axis(window.padding),
+                           .dilation = per_axis(window.dilation),
+                           .shape = shape ? std::optional(per_axis(*shape)) : std::nullopt,
+                           .output = outputs},
                           stream());
 }
 
