@@ -45,10 +45,8 @@ class VOXNEAR_API Sites {
                                    const PlanOptions<Sites>& options = {},
                                    const Stream& stream = {}) const;
 
-  /// For voxnear's own use. Null for the grid's order.
-  [[nodiscard]] const detail::RowOrder* order() const { return order_.get(); }
-
  private:
+  friend struct detail::RowOrder;
   std::shared_ptr<detail::RowOrder> order_;
   GridBatch grid_;
 };
@@ -67,12 +65,11 @@ class VOXNEAR_API ConvPlan {
   /// The same pairs, with the same tap numbers, from the output to the input. It costs nothing.
   [[nodiscard]] ConvPlan transposed() const;
 
-  // For voxnear's own use.
-
-  ConvPlan(Sites input, Sites output, const detail::PlanMaps& maps);
-  [[nodiscard]] const detail::PlanMaps& maps() const { return *maps_; }
-
  private:
+  friend class Sites;
+  friend struct detail::PlanMaps;
+  ConvPlan(Sites input, Sites output, const detail::PlanMaps& maps);
+
   Sites input_;
   Sites output_;
   std::shared_ptr<const detail::PlanMaps> maps_;

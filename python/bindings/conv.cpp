@@ -78,7 +78,7 @@ void bind_plans(nb::module_& module) {
                                              .shape = per_axis(shape),
                                              .output = output};
             const ConvPlan plan = sites.conv_plan(per_axis(kernel_size), options, stream);
-            return std::tuple(plan.maps(), plan.output());
+            return std::tuple(PlanMaps::of(plan), plan.output());
           },
           nb::arg("kernel_size"), nb::arg("stride"), nb::arg("padding").none(), nb::arg("dilation"),
           nb::arg("shape").none(), nb::arg("output").none(), nb::arg("stream"), WithoutGil());

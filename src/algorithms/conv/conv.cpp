@@ -234,18 +234,19 @@ namespace voxnear {
 AnyArray conv(const AnyView& features, const AnyView& weight, const ConvPlan& plan,
               const std::optional<AnyView>& bias, const ConvOptions& options,
               const Stream& stream) {
-  return detail::conv::forward(features, weight, plan.maps(), bias, options, stream);
+  return detail::conv::forward(features, weight, detail::PlanMaps::of(plan), bias, options, stream);
 }
 
 AnyArray conv_input_gradient(const AnyView& gradient, const AnyView& weight, const ConvPlan& plan,
                              const ConvOptions& options, const Stream& stream) {
-  return detail::conv::input_gradient(gradient, weight, plan.maps(), options, stream);
+  return detail::conv::input_gradient(gradient, weight, detail::PlanMaps::of(plan), options,
+                                      stream);
 }
 
 AnyArray conv_weight_gradient(const AnyView& gradient, const AnyView& features,
                               const ConvPlan& plan, std::optional<DType> dtype,
                               const ConvOptions& options, const Stream& stream) {
-  return detail::conv::weight_gradient(gradient, features, plan.maps(),
+  return detail::conv::weight_gradient(gradient, features, detail::PlanMaps::of(plan),
                                        dtype.value_or(features.dtype()), options, stream);
 }
 

@@ -59,7 +59,7 @@ PlanMaps make_maps(const Sites& input, const Sites& output, const Relation& rela
       kernel_map_op(context, fine, coarse, relation, DType::int32).as<std::int32_t>();
 
   const bool is_submanifold =
-      &fine == &coarse && input.order() == output.order() &&
+      &fine == &coarse && RowOrder::of(input) == RowOrder::of(output) &&
       std::ranges::all_of(relation.axes, [](const AxisRelation& axis) {
         return axis.stride == 1 && axis.size % 2 == 1 && 2 * axis.pad + 1 == axis.span();
       });

@@ -13,6 +13,9 @@ namespace voxnear::detail {
 
 /// The caller's rows, sorted by voxel and then by row. An entry of that list is an *item*.
 struct RowOrder {
+  /// Null for sites in their grid's order.
+  static const RowOrder* of(const Sites& sites) { return sites.order_.get(); }
+
   Array<std::int32_t> rows;
   // If every voxel has one row, these two are empty, and item i is voxel i.
   Array<std::uint32_t> voxels;  ///< of each item
@@ -31,7 +34,7 @@ struct OrderView {
   /// Declares that the call reads the sites.
   OrderView(Context& context, const Sites& sites) : items(sites.rows()) {
     context.reads(sites.grid().table().bytes());
-    if (const RowOrder* order = sites.order()) {
+    if (const RowOrder* order = RowOrder::of(sites)) {
       context.reads(order->rows, order->voxels, order->starts);
       rows = order->rows.data();
       voxels = order->voxels.data();

@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "core/context.h"
+#include "voxnear/conv.h"
 #include "voxnear/kernel/qualifiers.h"
 
 namespace voxnear::detail::conv {
@@ -100,6 +101,8 @@ namespace voxnear::detail {
 
 /// A plan's two directions. A submanifold convolution's are one map, read mirrored on the way back.
 struct PlanMaps {
+  static const PlanMaps& of(const ConvPlan& plan) { return *plan.maps_; }
+
   conv::TapMap forward;
   conv::TapMap reverse;
 

@@ -70,12 +70,13 @@ namespace voxnear {
 
 AnyArray pool(const AnyView& features, const ConvPlan& plan, Reduction reduce,
               const Stream& stream) {
-  return detail::pool::forward(features, plan.maps(), reduce, stream);
+  return detail::pool::forward(features, detail::PlanMaps::of(plan), reduce, stream);
 }
 
 AnyArray pool_gradient(const AnyView& gradient, const AnyView& features, const AnyView& result,
                        const ConvPlan& plan, Reduction reduce, const Stream& stream) {
-  return detail::pool::backward(gradient, features, result, plan.maps(), reduce, stream);
+  return detail::pool::backward(gradient, features, result, detail::PlanMaps::of(plan), reduce,
+                                stream);
 }
 
 }  // namespace voxnear

@@ -352,7 +352,7 @@ TEST_P(Conv, SortsRowsSoThatFewVisitedTapsAreUnused) {
   }
   const Sites sites = make_sites(shell);
   const ConvPlan plan = make_plan(sites, Window::centred(3), &sites);
-  const auto& map = plan.maps().forward;
+  const auto& map = detail::PlanMaps::of(plan).forward;
   const std::vector<std::int32_t> data = map.data.to_vector();
   const auto masks = data.end() - map.tiles();
   std::vector<std::int64_t> of_bands(map.tiles() / 8);
