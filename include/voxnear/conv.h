@@ -30,14 +30,17 @@ class VOXNEAR_API Sites {
   explicit Sites(GridBatch grid);
 
   /// `indices` is `[N, 1 + d]` int32 or int64: each row's member, from 0 up to `batch_size`, and
-  /// then its coordinates on the last d of the three axes. Rows may come in any order.
+  /// then its coordinates on the last d of the three axes. Rows may come in any order. The axes
+  /// that `indices` lacks are 0, and need a kernel size and stride of 1 and no padding: a 3 x 3
+  /// kernel on two axes is `{1, 3, 3}`.
   Sites(const AnyView& indices, std::int64_t batch_size, std::optional<Device> device = {},
         const Stream& stream = {});
 
   [[nodiscard]] const GridBatch& grid() const { return grid_; }
   [[nodiscard]] std::int64_t rows() const;
 
-  /// `[rows, 1 + axes]`: each row's member and its last `axes` coordinates.
+  /// `[rows, 1 + axes]`: each row's member and its last `axes` coordinates. Throws a `ValueError`
+  /// if an axis that this leaves out has a coordinate other than 0.
   [[nodiscard]] Array<std::int32_t> indices(int axes = 3, const Stream& stream = {}) const;
 
   /// As `GridBatch::conv_plan`, for features in this order. A new output has its grid's order.

@@ -51,6 +51,12 @@ std::int64_t Sites::rows() const { return order_ ? order_->rows.size() : grid_.n
 Array<std::int32_t> Sites::indices(int axes, const Stream& stream) const {
   const Phase phase("Sites::indices");
   if (axes < 1 || axes > 3) throw ValueError(text("axes must be 1, 2 or 3, but is ", axes));
+  const Box& box = grid_.table().bounds();
+  for (int axis = 0; axis < 3 - axes && !box.empty(); ++axis) {
+    if (box.low[axis] == 0 && box.high[axis] == 0) continue;
+    throw ValueError(text("axes is ", axes, ", which leaves out ", axis == 0 ? "x" : "y",
+                          ", but that runs from ", box.low[axis], " to ", box.high[axis]));
+  }
   Context context(grid_.device(), stream);
   const OrderView order(context, *this);
   auto out = context.allocate<std::int32_t>({rows(), 1 + axes});

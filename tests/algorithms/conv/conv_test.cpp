@@ -414,6 +414,15 @@ TEST_P(Conv, NamesWhatIsWrong) {
   EXPECT_ERROR(sites.conv_plan(3, {.dilation = 1 << 30}), ValueError, "span");
 }
 
+TEST_P(Conv, IndicesLeaveOutOnlyAxesThatAreZero) {
+  const Sites flat = make_sites({{0, 0, 4, 5}});
+  EXPECT_THAT(flat.indices(2, stream()).to_vector(), ::testing::ElementsAre(0, 4, 5));
+  EXPECT_ERROR(flat.indices(1, stream()), ValueError, "leaves out y, but that runs from 4 to 4");
+  const Sites thick(flat.conv_plan(3, {}, stream()).output());
+  EXPECT_ERROR(thick.indices(2, stream()), ValueError, "leaves out x, but that runs from -1 to 1");
+  EXPECT_EQ(make_sites({}).indices(1, stream()).rows(), 0);
+}
+
 TEST_P(Conv, IsNotRefusedForAVoxelThatAStrideSkips) {
   const Sites sites = make_sites({{0, 0, 0, 0}, {0, INT32_MAX, 1, 0}});
   EXPECT_THAT(sites.grid().conv_grid({3, 1, 1}, {1, 2, 1}, stream()).coords(stream()).to_vector(),
