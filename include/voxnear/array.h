@@ -18,6 +18,9 @@ class Storage;
 /// Copies `bytes` at `data`, which lie in `storage`, to the host, after the work that wrote them.
 VOXNEAR_API void read_storage(void* destination, const void* data, std::size_t bytes,
                               const std::shared_ptr<Storage>& storage, Device device);
+
+/// Throws a `ValueError` unless an array of this shape has rows `begin` up to `end`.
+VOXNEAR_API void check_slice(const Shape& shape, std::int64_t begin, std::int64_t end);
 }  // namespace detail
 
 /// A typed array that shares ownership of its memory: copies are shallow. The contents are ready in
@@ -29,9 +32,10 @@ class Array : public View<T> {
   Array(const View<T>& view, std::shared_ptr<detail::Storage> storage)
       : View<T>(view), storage_(std::move(storage)) {}
 
-  /// Rows `begin` up to `end`, in the same memory.
+  /// Rows `begin` up to `end`, in the same memory. Throws a `ValueError` if it lacks any.
   [[nodiscard]] Array slice(std::int64_t begin, std::int64_t end) const {
     const Shape& shape = this->shape();
+    detail::check_slice(shape, begin, end);
     return {{this->data() + begin * shape.row_size(), shape.with_rows(end - begin), this->device()},
             storage_};
   }
@@ -75,7 +79,7 @@ class VOXNEAR_API AnyArray : public AnyView {
     return {{const_cast<T*>(data_as<T>()), shape(), device()}, storage_};
   }
 
-  /// Rows `begin` up to `end`, in the same memory.
+  /// Rows `begin` up to `end`, in the same memory. Throws a `ValueError` if it lacks any.
   [[nodiscard]] AnyArray slice(std::int64_t begin, std::int64_t end) const;
 
   /// The same elements under another shape of the same size.

@@ -20,6 +20,12 @@ void detail::read_storage(void* destination, const void* data, std::size_t bytes
   context.download(destination, data, bytes);
 }
 
+void detail::check_slice(const Shape& shape, std::int64_t begin, std::int64_t end) {
+  if (begin < 0 || begin > end || end > shape.rows()) {
+    throw ValueError(text("rows ", begin, " to ", end, " are not within an array of ", shape));
+  }
+}
+
 AnyArray AnyArray::uninitialized(DType dtype, const Shape& shape, Device device,
                                  const Stream& stream) {
   return Context(device, stream).allocate(dtype, shape);
@@ -37,9 +43,7 @@ AnyArray AnyArray::copy_of(const AnyView& source, Device device, const Stream& s
 }
 
 AnyArray AnyArray::slice(std::int64_t begin, std::int64_t end) const {
-  if (begin < 0 || begin > end || end > rows()) {
-    throw ValueError(text("rows ", begin, " to ", end, " are not within an array of ", shape()));
-  }
+  detail::check_slice(shape(), begin, end);
   const auto offset = static_cast<std::size_t>(begin * shape().row_size()) * size_of(dtype());
   return {{static_cast<const std::byte*>(data()) + offset, dtype(), shape().with_rows(end - begin),
            device(), writable()},

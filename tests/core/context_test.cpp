@@ -59,6 +59,14 @@ TEST_P(Memory, ComesFromTheDevicesResourceUntilThatIsReset) {
   EXPECT_EQ(resource->live_bytes(), 0);
 }
 
+TEST_P(Memory, IsSlicedOnlyWithinItsRows) {
+  const Array<int> array = to_device(std::vector{1, 2, 3});
+  EXPECT_EQ(array.slice(1, 3).to_vector(), (std::vector{2, 3}));
+  EXPECT_TRUE(array.slice(3, 3).empty());
+  EXPECT_ERROR(array.slice(1, 4), ValueError, "rows 1 to 4 are not within");
+  EXPECT_ERROR(array.slice(-1, 2), ValueError, "rows -1 to 2 are not within");
+}
+
 TEST_P(Memory, IsKeptForTheNextCall) {
   const auto address = [&] {
     return AnyArray::uninitialized(DType::uint8, 1 << 20, device(), stream()).data();
