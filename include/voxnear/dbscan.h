@@ -16,6 +16,8 @@ struct DbscanOptions {
   RowSplits row_splits = {};
   /// For points: where the work is done; by default where they are.
   std::optional<Device> device = {};
+  /// For points: whether to check row splits that are on a GPU, which costs one wait.
+  bool check = true;
 };
 
 /// The cluster of each of the `[N, d]` points by DBSCAN, or -1 for noise, as scikit-learn numbers

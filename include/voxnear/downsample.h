@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "voxnear/array.h"
@@ -80,5 +81,13 @@ VOXNEAR_API DownsampledFields voxel_downsample_fields(const AnyView& points,
                                                       std::vector<DownsampleField> fields,
                                                       const DownsampleOptions& options = {},
                                                       const Stream& stream = {});
+
+inline DownsampledFields voxel_downsample_fields(const AnyView& points, double voxel_size,
+                                                 std::vector<DownsampleField> fields,
+                                                 const DownsampleOptions& options = {},
+                                                 const Stream& stream = {}) {
+  return voxel_downsample_fields(points, {voxel_size, voxel_size, voxel_size}, std::move(fields),
+                                 options, stream);
+}
 
 }  // namespace voxnear

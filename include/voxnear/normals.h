@@ -21,6 +21,9 @@ struct NormalOptions {
   std::optional<AnyView> toward = {};
   /// For points: where the work is done; by default where they are.
   std::optional<Device> device = {};
+  /// For points: whether to check row splits that are on a GPU, which costs one wait.
+  /// A batch too large for one tile of neighbour lists waits for them anyway.
+  bool check = true;
 };
 
 /// Both are `[N, 3]` of the points' type. Rows with fewer than three neighbours are NaN.

@@ -17,6 +17,9 @@ struct OutlierOptions {
   double sigma = 2;
   /// For points: where the work is done; by default where they are.
   std::optional<Device> device = {};
+  /// For points: whether to check row splits that are on a GPU, which costs one wait.
+  /// A batch too large for one tile of neighbour lists waits for them anyway.
+  bool check = true;
 };
 
 /// Marks the `[N, d]` points whose mean distance to their k nearest, themselves included, exceeds

@@ -210,7 +210,7 @@ VOXNEAR_API void tables(const AnyView& x, const ValueRows& rows, Device d, const
 
 VOXNEAR_API void clusters_and_periodic_pairs(const AnyView& x, const NeighborIndex& index, Device d,
                                              const Stream& s) {
-  const DbscanOptions where{.row_splits = x, .device = d};
+  const DbscanOptions where{.row_splits = x, .device = d, .check = false};
   are<Slots>(dbscan(x, 1.0, 2), dbscan(x, 1.0, 2, where, s), dbscan(index, 1.0, 2),
              dbscan(index, 1.0, 2, where, s));
   const PeriodicOptions how{.row_splits = x,
@@ -257,9 +257,9 @@ VOXNEAR_API void convolutions(const AnyView& x, const GridBatch& g, Device d, co
 VOXNEAR_API void point_operators(const AnyView& x, const NeighborIndex& index, Device d,
                                  const Stream& s) {
   const Normals fit = normals(x);
-  are<Normals>(normals(index), normals(x, 8, {x, 1.0, x, d}, s), normals(index, 8, {}, s),
+  are<Normals>(normals(index), normals(x, 8, {x, 1.0, x, d, false}, s), normals(index, 8, {}, s),
                Normals{fit.normals, fit.eigenvalues});
-  are<Array<bool>>(outliers(x), outliers(index), outliers(x, 8, {x, 1.0, d}, s),
+  are<Array<bool>>(outliers(x), outliers(index), outliers(x, 8, {x, 1.0, d, false}, s),
                    outliers(index, 8, {}, s));
 
   const Samples samples = farthest_points(x, 1);
@@ -284,7 +284,8 @@ VOXNEAR_API void point_operators(const AnyView& x, const NeighborIndex& index, D
   const DownsampledFields merged =
       voxel_downsample_fields(x, {1, 2, 3}, {{"label", x, Reduction::mode}},
                               {.reduce = Reduction::lowest, .order = VoxelOrder::grid}, s);
-  are<Downsampled>(merged, voxel_downsample_fields(x, {1, 2, 3}, {}));
+  are<Downsampled>(merged, voxel_downsample_fields(x, {1, 2, 3}, {}),
+                   voxel_downsample_fields(x, 1.0, {}), voxel_downsample_fields(x, 1.0, {}, {}, s));
   are<std::vector<AnyArray>>(merged.fields);
 }
 

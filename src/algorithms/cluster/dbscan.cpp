@@ -34,7 +34,8 @@ Array<std::int32_t> dbscan(const AnyView& points, double radius, std::int64_t mi
                            const DbscanOptions& options, const Stream& stream) {
   const detail::Phase phase("dbscan");
   check_arguments(radius, min_points);
-  const NeighborIndex index(points, options.row_splits, {.device = options.device}, stream);
+  const NeighborIndex index(points, options.row_splits,
+                            {.device = options.device, .check = options.check}, stream);
   return labels_of(index, radius, min_points, stream);
 }
 

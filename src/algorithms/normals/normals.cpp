@@ -85,7 +85,8 @@ Normals normals(const AnyView& points, std::int64_t k, const NormalOptions& opti
                 const Stream& stream) {
   const Phase phase("normals");
   check_arguments(points, k, options.radius);
-  const NeighborIndex index(points, options.row_splits, {.device = options.device}, stream);
+  const NeighborIndex index(points, options.row_splits,
+                            {.device = options.device, .check = options.check}, stream);
   return normals_of(IndexState::of(index), k, options, stream);
 }
 

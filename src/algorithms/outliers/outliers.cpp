@@ -60,7 +60,8 @@ Array<bool> outliers(const AnyView& points, std::int64_t k, const OutlierOptions
                      const Stream& stream) {
   const Phase phase("outliers");
   check_arguments(k, options.sigma);
-  const NeighborIndex index(points, options.row_splits, {.device = options.device}, stream);
+  const NeighborIndex index(points, options.row_splits,
+                            {.device = options.device, .check = options.check}, stream);
   return outliers_of(IndexState::of(index), k, options.sigma, stream);
 }
 

@@ -218,6 +218,16 @@ TEST_P(Dbscan, NeverWaitsAndLaunchesNoMoreForMoreMembers) {
   EXPECT_EQ(work_for(500).launches, work_for(2).launches);
 }
 
+TEST_P(Dbscan, DoesNotWaitForUncheckedSplits) {
+  const AnyArray points = to_device(std::vector<float>{0, 1, 1, 2, 9}, 1);
+  const auto splits = to_device(std::vector<std::int64_t>{0, 2, 5});
+  Array<std::int32_t> labels;
+  const auto work = count_work(
+      [&] { labels = dbscan(points, 1, 2, {.row_splits = splits, .check = false}, stream()); });
+  EXPECT_EQ(work.waits, 0);
+  EXPECT_THAT(labels.to_vector(), ElementsAre(0, 0, 1, 1, -1));
+}
+
 TEST_P(Dbscan, AnswersInTheMemoryOfThePoints) {
   const std::vector<float> points{0, 1, 5};
   const auto labels = dbscan(View(points.data(), {3, 1}), 1, 2, {.device = device()}, stream());
