@@ -23,7 +23,7 @@ struct PlanMaps;
 ///
 /// A voxel may have several rows, its *copies*, and each gets an output row. In a submanifold
 /// convolution each is its own centre tap, and other voxels read the first. Under any other plan
-/// they read the copies' sum.
+/// they read the copies' sum, or in max pooling their maximum.
 class VOXNEAR_API Sites {
  public:
   /// The grid's voxels, in the grid's order.
@@ -82,13 +82,17 @@ class VOXNEAR_API ConvPlan {
 enum class WeightLayout : std::uint8_t { taps_in_out, out_taps_in };
 
 struct ConvOptions {
+  /// Of the weight that is given, and of the result of `conv_weight_gradient`.
   WeightLayout layout = WeightLayout::taps_in_out;
   /// Lets tensor cores round the factors of float32 products to 10 bits of mantissa.
   bool allow_tf32 = false;
 };
 
 // Features are float16, bfloat16, float32 or float64, and are summed in float32 or float64. A
-// weight and a bias have the features' type, or float32 beside a 16-bit type. None of these calls
+// weight and a bias have the features' type, or float32 beside a 16-bit type. The widths `in` and
+// `out` are from 1 to 2^20; any other is a `ValueError`.
+//
+// These calls run on the plan's device, and the result is in the memory of the first argument. None
 // waits for a device that holds its arguments, and each gives the same bytes on every run.
 
 /// `[output rows, out]`: the bias, plus the sum over each row's taps of the features there,

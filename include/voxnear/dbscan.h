@@ -26,12 +26,16 @@ struct DbscanOptions {
 /// A core point has `min_points` within `radius`, itself included. Clusters are numbered by their
 /// lowest core row, through the whole batch, and a border point joins the lowest-numbered cluster
 /// that reaches it. Memory follows the points, not the pairs, and the labels are the same on every
-/// device. Never waits, apart from checking row splits.
+/// device. Above three dimensions a GPU measures every pair of points, so its time is quadratic.
+///
+/// Throws a `ValueError` unless `radius` is 0 or more and `min_points` is at least 1. The labels
+/// are in the memory of the points. If the work is done there too, it waits only to check row
+/// splits.
 VOXNEAR_API Array<std::int32_t> dbscan(const AnyView& points, double radius,
                                        std::int64_t min_points, const DbscanOptions& options = {},
                                        const Stream& stream = {});
 
-/// The same for the points of an index, in its metric.
+/// The same for the points of an index, in its metric. The labels are where its points came from.
 VOXNEAR_API Array<std::int32_t> dbscan(const NeighborIndex& index, double radius,
                                        std::int64_t min_points, const DbscanOptions& options = {},
                                        const Stream& stream = {});

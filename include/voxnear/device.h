@@ -20,7 +20,8 @@ struct VOXNEAR_API Device {
   static constexpr Device cuda(int index = 0) { return {DeviceKind::cuda, index}; }
   static constexpr Device sycl(int index = 0) { return {DeviceKind::sycl, index}; }
 
-  /// Reads "cpu", "cuda", "cuda:1" or "sycl:0". The device need not be present.
+  /// Reads "cpu", "cuda", "cuda:1" or "sycl:0". "cuda" alone is this thread's current CUDA
+  /// device. The device need not be present.
   static Device parse(std::string_view name);
 
   /// The inverse of `parse`.
@@ -36,7 +37,8 @@ VOXNEAR_API std::vector<Device> devices();
 /// The hardware's own name. Throws a `DeviceError` that says why if the device is not usable.
 VOXNEAR_API std::string describe(Device device);
 
-/// Bounds the threads of each CPU call. 0 restores the default, one for each core.
+/// Bounds the threads of each CPU call. 0 restores the default, one for each core that the process
+/// may use. A larger count acts as that many.
 VOXNEAR_API void set_num_threads(int count);
 
 /// The most threads that a CPU call uses.

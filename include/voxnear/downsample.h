@@ -51,8 +51,9 @@ struct Downsampled {
 /// `floor((p - origin) / voxel_size + 0.5)` as in a `GridBatch`. Sums are taken in a fixed order,
 /// so the bytes are the same on every device. An integer sum that does not fit is a `ValueError`.
 ///
-/// Waits once; and once more each for voxels beyond int32, and for sums of 64-bit integers. The
-/// grid's order waits as `GridBatch::from_points` does.
+/// The results are in the memory of the points. If the work is done there too, it waits once; and
+/// once more each for voxels beyond int32, and for sums of 64-bit integers. The grid's order waits
+/// as `GridBatch::from_points` does.
 VOXNEAR_API Downsampled voxel_downsample(const AnyView& points,
                                          const std::array<double, 3>& voxel_size,
                                          const DownsampleOptions& options = {},

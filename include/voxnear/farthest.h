@@ -70,11 +70,14 @@ struct Samples {
 
 /// Exact farthest-point sampling of `[N, d]` float32 or float64 points. Each sample after the first
 /// is the point farthest from those taken, and the lowest row among equals. No row is taken twice,
-/// nor one that is not finite, so a small member gives all it has. Waits once, unless it pads.
+/// nor one that is not finite, so a small member gives all it has.
+///
+/// The samples are in the memory of the points. If the work is done there too, it waits once,
+/// unless it pads.
 VOXNEAR_API Samples farthest_points(const AnyView& points, const SampleCount& count,
                                     const FarthestOptions& options = {}, const Stream& stream = {});
 
-/// The same for the points of an index, in its metric.
+/// The same for the points of an index, in its metric. The samples are where its points came from.
 VOXNEAR_API Samples farthest_points(const NeighborIndex& index, const SampleCount& count,
                                     const FarthestOptions& options = {}, const Stream& stream = {});
 

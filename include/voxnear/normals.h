@@ -33,11 +33,14 @@ struct Normals {
 };
 
 /// For each of the `[N, 3]` points, the direction in which its k nearest, itself included, spread
-/// least. The bytes are the same on every device. Never waits, apart from checking row splits.
+/// least. The bytes are the same on every device.
+///
+/// Throws a `ValueError` unless k is at least 3. The results are in the memory of the points. If
+/// the work is done there too, it waits only to check row splits.
 VOXNEAR_API Normals normals(const AnyView& points, std::int64_t k = 16,
                             const NormalOptions& options = {}, const Stream& stream = {});
 
-/// The same for the points of an index.
+/// The same for the points of an index. The results are where its points came from.
 VOXNEAR_API Normals normals(const NeighborIndex& index, std::int64_t k = 16,
                             const NormalOptions& options = {}, const Stream& stream = {});
 

@@ -24,11 +24,14 @@ struct OutlierOptions {
 
 /// Marks the `[N, d]` points whose mean distance to their k nearest, themselves included, exceeds
 /// their member's mean of those by `sigma` sample deviations, and those that are not finite. The
-/// answer is the same on every device. Never waits, apart from checking row splits.
+/// answer is the same on every device.
+///
+/// Throws a `ValueError` unless k is at least 2, and `sigma` is finite and 0 or more. The marks are
+/// in the memory of the points. If the work is done there too, it waits only to check row splits.
 VOXNEAR_API Array<bool> outliers(const AnyView& points, std::int64_t k = 16,
                                  const OutlierOptions& options = {}, const Stream& stream = {});
 
-/// The same for the points of an index.
+/// The same for the points of an index. The marks are where its points came from.
 VOXNEAR_API Array<bool> outliers(const NeighborIndex& index, std::int64_t k = 16,
                                  const OutlierOptions& options = {}, const Stream& stream = {});
 

@@ -37,7 +37,10 @@ struct PeriodicPairs {
 ///
 /// `cell` is float32 or float64: three lengths, `[3, 3]` with vectors as rows, or `[B, 3, 3]`. It
 /// may be skewed or smaller than the radius, and points may lie outside it. Distances are computed
-/// in float64 and rounded once, so the bytes are the same on every device. Waits three times.
+/// in float64 and rounded once, so the bytes are the same on every device.
+///
+/// The results are in the memory of the points. If the work is done there too, it waits three
+/// times.
 VOXNEAR_API PeriodicPairs periodic_pairs(const AnyView& points, double radius, const AnyView& cell,
                                          const PeriodicOptions& options = {},
                                          const Stream& stream = {});

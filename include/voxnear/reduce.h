@@ -37,7 +37,8 @@ struct ReducedRows {
 /// Row r of the `[count, ...]` result is the mean, sum, min or max of the rows i of the `[N, ...]`
 /// features for which `rows[i]` is r, or 0 if there is none. `rows` is int32 or int64, and -1 skips
 /// a row. Features are of any floating type, and the 16-bit ones are summed in float32. The order
-/// of every sum is fixed, so each run gives the same bytes.
+/// of every sum is fixed, so each run gives the same bytes. The results are in the memory of the
+/// features.
 VOXNEAR_API ReducedRows reduce_rows(const AnyView& features, const AnyView& rows,
                                     std::int64_t count, Reduction reduce = Reduction::mean,
                                     const ReduceOptions& options = {}, const Stream& stream = {});
