@@ -4,6 +4,7 @@
 #include "algorithms/neighborhoods/neighborhoods.h"
 
 #include <cmath>
+#include <cstring>
 #include <random>
 
 #include "search/index_state.h"
@@ -82,6 +83,26 @@ TEST_P(Neighborhoods, NormalsAndOutliersNeverWaitAndSurviveExhaustedMemory) {
   EXPECT_EQ(few.waits, 0);
   EXPECT_EQ(count_work([&] { call(50, stream()); }).launches, few.launches);
   expect_survives_every_allocation_failure(stream(), [&](const Stream& on) { call(2, on); });
+}
+
+TEST_P(Neighborhoods, NormalsAndOutliersDoNotWaitForUncheckedSplits) {
+  const auto points = to_device(make_cloud(1000), 3);
+  const auto splits = to_device(Longs{0, 3, 1000});
+  Normals fit;
+  Array<bool> marks;
+  const detail::Counters work = count_work([&] {
+    fit = normals(points, 8, {.row_splits = splits, .check = false}, stream());
+    marks = outliers(points, 8, {.row_splits = splits, .check = false}, stream());
+  });
+  EXPECT_EQ(work.waits, 0);
+  const auto bits = [](const AnyArray& floats) {
+    const std::vector<float> values = floats.as<float>().to_vector();
+    std::vector<std::uint32_t> words(values.size());
+    std::memcpy(words.data(), values.data(), floats.bytes());
+    return words;
+  };
+  EXPECT_EQ(bits(fit.normals), bits(normals(points, 8, {splits}, stream()).normals));
+  EXPECT_EQ(marks.to_vector(), outliers(points, 8, {splits}, stream()).to_vector());
 }
 
 TEST_P(Neighborhoods, AnIndexRefusesTheOptionsOfPoints) {
