@@ -11,7 +11,7 @@ LAYERS = [["core"], ["backend"], ["primitives"], ["grid", "search", "hash"], ["i
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 
 # Within search, these folders may include only themselves and search/common.
-APART = {"common", "tree", "cells", "kd_tree"}
+APART = {"common", "tree", "cells", "brute", "gemm", "kd_tree"}
 
 
 def search_faults(path: Path) -> list[str]:

@@ -17,21 +17,15 @@
 //     |z_p| <= |z_q| + W, the terms of F sum in magnitude to at most 3 (|z_q| + W)^2, so F is
 //     within g times that, and |z_p|^2 and |z_q|^2 are each within g of themselves.
 //
-// `Cutoff` evaluates this with room to spare for its own rounding. A pair that the filter puts
-// above the cutoff cannot be within the limit.
+// `Cutoff` (search/common/cutoff.h) evaluates this with room to spare for its own rounding. A pair
+// that the filter puts above the cutoff cannot be within the limit.
 
 #include <cstdint>
 
+#include "search/common/cutoff.h"
 #include "search/common/strips.h"
 
 namespace voxnear::detail::search {
-
-/// The errors of one filter's numbers.
-struct Rounding {
-  float unit;   ///< of a sketch's coordinate, relative, with the subtraction of the centre
-  float floor;  ///< the same, absolute, even if subnormal numbers are flushed to zero
-  float step;   ///< of one addition in the filter, relative
-};
 
 inline constexpr Rounding kFloatRounding{0x1p-22F, 0x1p-50F, 0x1p-24F};
 
@@ -46,14 +40,6 @@ struct Frames {
 
 Frames measure_frames(Context& context, const Cloud& cloud);
 
-/// The power of two that takes a spread to about 2^7, in the middle of float16's range. It stays
-/// within 2^60, so that a difference which overflows has an image that is clamped anyway.
-VOXNEAR_DEVICE inline float scale_for(std::int32_t spread_bits) {
-  constexpr int kBias = 127;
-  const int exponent = spread_bits == 0 ? 0 : kBias + 7 - (spread_bits >> 23);
-  return bit_cast<float>((kBias + minimum(maximum(exponent, -60), 60)) << 23);
-}
-
 /// One coordinate of y. It is finite whatever x is.
 template <class T>
 VOXNEAR_DEVICE float image_of(T x, T centre, float scale) {
@@ -66,44 +52,6 @@ VOXNEAR_DEVICE inline float grow_size(Metric metric, float size, float z) {
   if (metric == Metric::l2) return size + z * z;
   return metric == Metric::l1 ? size + absolute(z) : maximum(size, absolute(z));
 }
-
-/// Turns one query's limit on s into a limit on the filter's values.
-class Cutoff {
- public:
-  Cutoff() = default;
-
-  VOXNEAR_DEVICE Cutoff(Rounding rounding, Metric metric, std::int64_t dimension, float scale,
-                        float query_size)
-      : squared_(metric == Metric::l2),
-        terms_(static_cast<float>(dimension + 8)),
-        scale_(scale),
-        size_(query_size),
-        length_(squared_ ? square_root(query_size) : query_size),
-        slip_(terms_ * rounding.step),
-        stretch_(1 + rounding.unit + terms_ * 0x1p-22F),
-        margin_(2.1F * rounding.unit * length_ + 3 * rounding.floor * terms_) {}
-
-  template <class T>
-  VOXNEAR_DEVICE float operator()(T limit) const {
-    if (limit < 0) return -Real<float>::kInfinity;
-    // Each term of s may have underflowed.
-    const T padded = limit + terms_ * Real<T>::kSmallestNormal;
-    const auto reach = static_cast<float>((squared_ ? square_root(padded) : padded) * scale_);
-    const float apart = reach * stretch_ + margin_;
-    if (!squared_) return apart * (1 + 2 * slip_);
-    return apart * apart - size_ + 6 * slip_ * (length_ + apart) * (length_ + apart);
-  }
-
- private:
-  bool squared_ = false;
-  float terms_ = 0;
-  float scale_ = 0;
-  float size_ = 0;
-  float length_ = 0;
-  float slip_ = 0;     // g
-  float stretch_ = 0;  // of R, by steps 1 and 2
-  float margin_ = 0;   // the rest of W
-};
 
 /// Rows to sketch: a cloud's points, or a run of queries.
 struct SketchInput {

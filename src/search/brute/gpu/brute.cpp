@@ -3,8 +3,8 @@
 #include "search/brute/brute.h"
 
 #include "core/checks.h"
-#include "search/brute/gpu/strip_scan.h"
 #include "search/common/gpu/lists.h"
+#include "search/common/gpu/strip_scan.h"
 #include "search/common/route.h"
 
 namespace voxnear::detail::search {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "search/brute/gpu/strip_scan.h"
+#include "search/common/gpu/strip_scan.h"
 #include "search/gemm/sketch.h"
 
 namespace voxnear::detail::search {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "search/gemm/gpu/crowding.h"
 #include "search/gemm/gpu/filter.h"
 
 namespace voxnear::detail::search {

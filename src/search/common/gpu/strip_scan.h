@@ -2,9 +2,8 @@
 
 #include <cstdint>
 
+#include "search/common/cutoff.h"
 #include "search/common/strips.h"
-#include "search/gemm/gpu/crowding.h"
-#include "search/gemm/sketch.h"
 
 namespace voxnear::detail::search {
 

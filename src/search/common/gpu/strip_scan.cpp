@@ -1,14 +1,14 @@
 // Exact distances on a GPU: one warp for each query, and one point of a strip in each
 // lane.
 
-#include "search/brute/gpu/strip_scan.h"
+#include "search/common/gpu/strip_scan.h"
 
 #include <algorithm>
 
 #include "core/checks.h"
-#include "search/brute/gpu/strip_queue.h"
 #include "search/common/gpu/query_groups.h"
 #include "search/common/gpu/strip_distance.h"
+#include "search/common/gpu/strip_queue.h"
 
 namespace voxnear::detail::search {
 namespace {
