@@ -20,6 +20,24 @@ VOXNEAR_API void check_dtype(const AnyView& view, std::string_view name,
 VOXNEAR_API void check_shape(const AnyView& view, std::string_view name,
                              std::initializer_list<std::int64_t> expected);
 
+/// Throws unless a radius is zero or more.
+VOXNEAR_API void check_radius(double radius);
+
+/// Throws unless the argument `name` is at least 1.
+VOXNEAR_API void check_positive(std::int64_t value, std::string_view name);
+
+/// Throws unless the argument `name` has few enough rows for int32 indices.
+VOXNEAR_API void check_row_count(const AnyView& points, std::string_view name);
+
+/// Throws unless `index_dtype` is int32 or int64.
+VOXNEAR_API void check_index_dtype(DType dtype);
+
+/// Throws unless `points` is `[N, d]` float32 or float64, with few enough rows for int32 indices.
+VOXNEAR_API void check_points(const AnyView& points);
+
+/// Whether two arrays share any memory.
+bool overlap(const AnyView& a, const AnyView& b);
+
 /// Calls `body(T{})` with the one of `Ts` that `dtype` names. The caller has checked that one does.
 template <class T, class... Ts, class Body>
 decltype(auto) visit_dtype(DType dtype, Body&& body) {

@@ -101,12 +101,6 @@ AnyArray converted(Context& context, const AnyArray& array, DType dtype, std::st
                         " holds ", value));
 }
 
-bool overlap(const AnyView& a, const AnyView& b) {
-  const auto first = reinterpret_cast<std::uintptr_t>(a.data());
-  const auto second = reinterpret_cast<std::uintptr_t>(b.data());
-  return first < second + b.bytes() && second < first + a.bytes();
-}
-
 /// An argument of a call that changes the table. One that lies in the table itself is copied first.
 AnyArray stable_input(Context& context, const Table& table, const AnyView& view, DType dtype,
                       std::string_view name) {

@@ -8,17 +8,11 @@
 namespace voxnear {
 
 using detail::Context;
+using detail::overlap;
 using detail::Request;
 using detail::text;
 
 namespace {
-
-bool overlap(const AnyView& a, const AnyView& b) {
-  const auto begin_a = reinterpret_cast<std::uintptr_t>(a.data());
-  const auto begin_b = reinterpret_cast<std::uintptr_t>(b.data());
-  return a.device() == b.device() && !a.empty() && !b.empty() && begin_a < begin_b + b.bytes() &&
-         begin_b < begin_a + a.bytes();
-}
 
 /// Kernels read and write in any order, so an output may share memory with nothing.
 void check_outputs_apart(const SearchOutputs& out, const Request& request) {
@@ -90,20 +84,12 @@ HybridResult find_nearest(Context& context, const Request& request, std::int64_t
   return result;
 }
 
-void check_index_arguments(const AnyView& points, const IndexOptions& options) {
-  if (points.shape().rank() != 2 || points.shape()[1] < 1) {
-    throw ValueError(text("points must have shape [N, d] with d >= 1, but has ", points.shape()));
-  }
-  detail::check_dtype(points, "points", {DType::float32, DType::float64});
-  detail::check_row_count(points, "points");
-  if (options.radius) detail::check_radius(*options.radius);
-}
-
 std::shared_ptr<const detail::IndexState> build(const AnyView& points, const RowSplits& row_splits,
                                                 const IndexOptions& options, Device home,
                                                 const Stream& stream) {
   const detail::Phase phase("NeighborIndex");
-  check_index_arguments(points, options);
+  detail::check_points(points);
+  if (options.radius) detail::check_radius(*options.radius);
   Context context(options.device.value_or(points.device()), stream);
   if (points.dtype() == DType::float64) context.require_float64("an index of float64 points");
   detail::Splits splits =

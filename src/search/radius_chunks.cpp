@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/checks.h"
 #include "core/phase.h"
 #include "search/request.h"
 #include "voxnear/neighbor_index.h"

@@ -1,7 +1,6 @@
 #include "search/request.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "core/checks.h"
 #include "core/text.h"
@@ -46,30 +45,17 @@ AnyArray checked_limits(Context& context, const AnyView& radii, const Cloud& clo
 
 }  // namespace
 
-void check_radius(double radius) {
-  if (!(radius >= 0)) throw ValueError(text("radius must be 0 or more, but is ", radius));
-}
-
-void check_positive(std::int64_t value, std::string_view name) {
-  if (value < 1) throw ValueError(text(name, " must be at least 1, but is ", value));
-}
-
-void check_row_count(const AnyView& points, std::string_view name) {
-  constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
-  if (points.rows() > kMost) {
-    throw ValueError(text(name, " may have at most ", kMost, " rows, but has ", points.rows()));
-  }
-}
-
-void check_index_dtype(DType dtype) {
-  if (dtype != DType::int32 && dtype != DType::int64) {
-    throw TypeError(text("index_dtype must be int32 or int64, but is ", dtype));
-  }
-}
-
 void check_no_outputs(const SearchOutputs& out) {
   if (out.indices || out.distances || out.counts) {
     throw ValueError("out cannot be given to a radius search, whose size is not known beforehand");
+  }
+}
+
+void check_options_for_index(const NeighborIndex& index, const RowSplits& row_splits,
+                             const std::optional<Device>& device) {
+  if (row_splits) throw ValueError("row_splits cannot be given with an index, which has its own");
+  if (device && *device != index.device()) {
+    throw ValueError(text("device is ", *device, ", but the index is on ", index.device()));
   }
 }
 

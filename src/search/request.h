@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <string_view>
 
 #include "search/index_state.h"
 
@@ -13,20 +12,12 @@ namespace search {
 struct Walk;
 }
 
-/// Throws unless a radius is zero or more.
-void check_radius(double radius);
-
-/// Throws unless the argument `name` is at least 1.
-void check_positive(std::int64_t value, std::string_view name);
-
-/// Throws unless the argument `name` has few enough rows for int32 indices.
-void check_row_count(const AnyView& points, std::string_view name);
-
-/// Throws unless `index_dtype` is int32 or int64.
-void check_index_dtype(DType dtype);
-
 /// Throws if any output is given to a search whose size is not known beforehand.
 void check_no_outputs(const SearchOutputs& out);
+
+/// Throws if an algorithm is given an index together with options that only points take.
+void check_options_for_index(const NeighborIndex& index, const RowSplits& row_splits,
+                             const std::optional<Device>& device);
 
 /// One search's arguments, checked and on the index's device.
 struct VOXNEAR_API Request {

@@ -1,7 +1,7 @@
 #include "voxnear/dbscan.h"
 
 #include "algorithms/cluster/ops.h"
-#include "algorithms/neighborhoods/neighborhoods.h"
+#include "core/checks.h"
 #include "core/phase.h"
 #include "search/request.h"
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "algorithms/farthest/ops.h"
-#include "algorithms/neighborhoods/neighborhoods.h"
 #include "core/checks.h"
 #include "core/phase.h"
 #include "core/text.h"
@@ -161,11 +160,7 @@ Samples sample(Context& context, const Cloud& cloud, const CurveOrder& curve_ord
 Samples farthest_points(const AnyView& points, const SampleCount& count,
                         const FarthestOptions& options, const Stream& stream) {
   const Phase phase("farthest_points");
-  if (points.shape().rank() != 2 || points.shape()[1] < 1) {
-    throw ValueError(text("points must have shape [N, d] with d >= 1, but has ", points.shape()));
-  }
-  check_dtype(points, "points", {DType::float32, DType::float64});
-  check_row_count(points, "points");
+  check_points(points);
   Context context(options.device.value_or(points.device()), stream);
   if (points.dtype() == DType::float64) context.require_float64("sampling float64 points");
   const bool check = options.check || needs_sizes(count, options);

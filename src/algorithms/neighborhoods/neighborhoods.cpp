@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/text.h"
 #include "primitives/gather.h"
 #include "primitives/member_sizes.h"
 #include "search/request.h"
@@ -54,14 +53,6 @@ void for_each_neighborhood_tile(Context& context, const IndexState& index,
     if (tiles > 1 && !order.empty()) tile.points = gather_rows(context, cloud.points, tile_rows);
     tile.nearest(context, k, output, nullptr);
     reduce({end - begin, k, indices.data(), output.distances, tile_rows.data(), begin, tiles == 1});
-  }
-}
-
-void check_options_for_index(const NeighborIndex& index, const RowSplits& row_splits,
-                             const std::optional<Device>& device) {
-  if (row_splits) throw ValueError("row_splits cannot be given with an index, which has its own");
-  if (device && *device != index.device()) {
-    throw ValueError(text("device is ", *device, ", but the index is on ", index.device()));
   }
 }
 

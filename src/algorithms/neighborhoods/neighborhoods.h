@@ -49,8 +49,4 @@ VOXNEAR_API void for_each_neighborhood_tile(
     Context& context, const IndexState& index, const NeighborhoodSearch& search,
     const std::function<void(const Neighborhoods&)>& reduce);
 
-/// Throws if an algorithm is given an index together with options that only points take.
-void check_options_for_index(const NeighborIndex& index, const RowSplits& row_splits,
-                             const std::optional<Device>& device);
-
 }  // namespace voxnear::detail

@@ -3,7 +3,7 @@
 #include "algorithms/periodic/ops.h"
 #include "core/checks.h"
 #include "core/phase.h"
-#include "search/request.h"
+#include "voxnear/neighbor_index.h"
 
 namespace voxnear {
 
@@ -36,8 +36,7 @@ PeriodicPairs periodic_pairs(const AnyView& points, double radius, const AnyView
                              const PeriodicOptions& options, const Stream& stream) {
   const Phase phase("periodic_pairs");
   check_shape(points, "points", {kAnyExtent, 3});
-  check_dtype(points, "points", {DType::float32, DType::float64});
-  check_row_count(points, "points");
+  check_points(points);
   check_radius(radius);
   check_index_dtype(options.index_dtype);
   Context context(options.device.value_or(points.device()), stream);

@@ -22,9 +22,7 @@ namespace {
 
 /// Throws unless `dtype` can hold the rows of `grid`.
 void check_index_dtype(DType dtype, const GridBatch& grid) {
-  if (dtype != DType::int32 && dtype != DType::int64) {
-    throw TypeError(text("index_dtype must be int32 or int64, but is ", dtype));
-  }
+  detail::check_index_dtype(dtype);
   if (dtype == DType::int32 && grid.num_voxels() - 1 > INT32_MAX) {
     throw ValueError(text("index_dtype must be int64 for a grid of ", grid.num_voxels(),
                           " voxels, but is int32"));
