@@ -1,8 +1,7 @@
 #include "primitives/segments.h"
 
-#include <bit>
-
 #include "backend/executor.h"
+#include "primitives/integers.h"
 #include "primitives/kernels/elements.h"
 
 namespace voxnear::detail {
@@ -51,8 +50,7 @@ Segments sort_into_segments(Context& context, const AnyView& segment_of, std::in
     if (!inside && segment != -1 && misfit != nullptr) atomic_min(misfit, rows[row]);
   });
   if (count > 0) {
-    executor.sort_pairs(segments.keys, segments.rows,
-                        static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))));
+    executor.sort_pairs(segments.keys, segments.rows, bits_for(count + 1));
   }
   find_starts(executor, segments);
   return segments;

@@ -1,38 +1,16 @@
 #pragma once
 
-// Facts about the two types of coordinates, and one neighbour and its writing. For kernel files.
+// The numbers that all search methods share, and one neighbour and its writing. For kernel files.
 
-#include <bit>
 #include <cstdint>
 #include <limits>
-#include <type_traits>
 
 #include "backend/executor.h"
+#include "primitives/integers.h"
+#include "primitives/kernels/real.h"
 #include "search/common/searcher.h"
 
 namespace voxnear::detail {
-
-template <class T>
-struct Real {
-  /// Numbers that are not negative run in the order of their bits.
-  using Bits = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
-
-  static constexpr T kInfinity = std::numeric_limits<T>::infinity();
-  static constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
-  static constexpr T kSmallestNormal = std::numeric_limits<T>::min();
-
-  /// The number `steps` places after `x`. Neither may be negative.
-  static VOXNEAR_DEVICE T step(T x, int steps) { return bit_cast<T>(bit_cast<Bits>(x) + steps); }
-
-  static VOXNEAR_DEVICE bool is_finite(T x) { return absolute(x) < kInfinity; }
-};
-
-template <class T>
-VOXNEAR_DEVICE bool row_is_finite(const T* row, std::int64_t dimension) {
-  bool finite = true;
-  for (std::int64_t axis = 0; axis < dimension; ++axis) finite &= Real<T>::is_finite(row[axis]);
-  return finite;
-}
 
 /// The largest s whose reported distance is at most `radius`, which is not negative.
 template <class T>
@@ -64,11 +42,6 @@ VOXNEAR_DEVICE T least_of(const Group& group, T value) {
 /// Points or boxes that are measured at once: those of a leaf, a node or a strip. It is a warp.
 inline constexpr int kWidthBits = 5;
 inline constexpr int kWidth = 1 << kWidthBits;
-
-/// The bits of a key that takes this many values, which is at least one.
-constexpr int bits_for(std::int64_t values) {
-  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(values - 1)));
-}
 
 /// No point. It sorts after every real row, and is -1 as an int32.
 inline constexpr std::uint32_t kNoRow = 0xFFFFFFFF;

@@ -14,7 +14,7 @@
 namespace voxnear::detail::search {
 
 VOXNEAR_HOST_DEVICE constexpr std::int64_t strips_for(std::int64_t rows) {
-  return (rows + kWidth - 1) / kWidth;
+  return ceil_div(rows, kWidth);
 }
 
 /// The points as `[strips, d, kWidth]`. Rows that are not finite, and those that fill the last

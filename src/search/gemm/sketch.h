@@ -128,8 +128,4 @@ struct Sketches {
 Sketches sketch_in_strips(Context& context, const SketchInput& input, std::int64_t multiple,
                           float factor);
 
-VOXNEAR_HOST_DEVICE constexpr std::int64_t round_up_to(std::int64_t count, std::int64_t multiple) {
-  return (count + multiple - 1) / multiple * multiple;
-}
-
 }  // namespace voxnear::detail::search

@@ -11,7 +11,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "algorithms/conv/cpu/simd.cpp"
-#include "search/common/cpu/targets.h"
+#include "backend/cpu/targets.h"
 // The targets must be chosen before these.
 #include <hwy/aligned_allocator.h>
 #include <hwy/cache_control.h>

@@ -7,6 +7,8 @@
 #include <functional>
 #include <numeric>
 
+#include "primitives/integers.h"
+
 namespace voxnear::detail::conv {
 namespace {
 
@@ -35,8 +37,7 @@ VOXNEAR_DEVICE std::uint32_t gray_rank(std::uint32_t mask) {
 struct KeyLayout {
   KeyLayout(const Relation& relation, std::int64_t rows)
       : taps(static_cast<int>(relation.taps())),
-        window_bits(
-            static_cast<int>(std::bit_width(static_cast<std::uint64_t>(rows - 1) >> kWindowBits))),
+        window_bits(bits_for(ceil_div(rows, 1 << kWindowBits))),
         taps_per_bit((taps - 1) / (32 - window_bits) + 1),
         mask_bits((taps - 1) / taps_per_bit + 1) {
     std::array<int, 32> order{};
@@ -139,8 +140,7 @@ Array<std::uint32_t> order_bands(Executor& executor, const KeyLayout layout,
         bands[band] = static_cast<std::uint32_t>(band);
       });
   executor.sort_pairs(cost_array, band_array,
-                      kCostBits + static_cast<int>(std::bit_width(
-                                      static_cast<std::uint64_t>(count - 1) >> kRunBits)));
+                      kCostBits + bits_for(ceil_div<std::int64_t>(count, 1 << kRunBits)));
   return band_array;
 }
 

@@ -1,9 +1,8 @@
 // The reductions of voxel_downsample. They take every element type, and sum in float64 or exactly.
 
-#include <bit>
-
 #include "algorithms/downsample/ops.h"
 #include "backend/executor.h"
+#include "primitives/integers.h"
 #include "primitives/kernels/elements.h"
 #include "primitives/kernels/reduce_segments.h"
 
@@ -185,7 +184,7 @@ Array<std::uint32_t> sort_by_value(Executor& executor, const Segments& segments,
   executor.for_each("voxel keys of values", size, [=] VOXNEAR_DEVICE(std::int64_t i) {
     voxels[i] = minimum(static_cast<std::uint32_t>(inverse[rows[i]]), count);
   });
-  executor.sort_pairs(voxel_keys, sorted, static_cast<int>(std::bit_width(count)));
+  executor.sort_pairs(voxel_keys, sorted, bits_for(std::int64_t{count} + 1));
   return sorted;
 }
 

@@ -15,7 +15,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "algorithms/farthest/cpu/sample.cpp"
-#include "search/common/cpu/targets.h"
+#include "backend/cpu/targets.h"
 // The targets must be chosen before these.
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>

@@ -4,7 +4,7 @@
 // curve, under two levels of boxes that also know their farthest point.
 
 #include "algorithms/farthest/gpu/block_sampler.h"
-#include "search/tree/kernels/boxes.h"
+#include "search/common/boxes.h"
 
 namespace voxnear::detail::farthest {
 
@@ -72,7 +72,7 @@ VOXNEAR_DEVICE void fill_chunk(const Group& group, const Sampling& job, const Me
     for (int axis = 0; axis < kAxes; ++axis) chunk.leaves[leaf].axis[axis][lane] = point.axis[axis];
     chunk.leaves[leaf].row[lane] = row;
     chunk.s[leaf][lane] = rank.s;
-    const Box<T> box = search::tree::enclose(group, real ? Box<T>{point, point} : Box<T>::empty());
+    const Box<T> box = search::enclose(group, real ? Box<T>{point, point} : Box<T>::empty());
     const Rank<T> best = rank.best_in(group);
     if (lane == leaf) {
       own_box = box;
@@ -80,7 +80,7 @@ VOXNEAR_DEVICE void fill_chunk(const Group& group, const Sampling& job, const Me
     }
   }
   chunk.leaf_box[lane] = own_box;
-  const Box<T> box = search::tree::enclose(group, own_box);
+  const Box<T> box = search::enclose(group, own_box);
   if (lane == 0) chunk.box = box;
   chunk.store_best(group, own_best);
 }

@@ -7,7 +7,7 @@
 
 #include "algorithms/normals/kernels/principal_axes.h"
 #include "algorithms/normals/ops.h"
-#include "search/common/numbers.h"
+#include "primitives/kernels/real.h"
 
 namespace voxnear::detail {
 

@@ -1,7 +1,7 @@
 #include "algorithms/outliers/ops.h"
 #include "backend/executor.h"
 #include "core/checks.h"
-#include "search/common/numbers.h"
+#include "primitives/kernels/real.h"
 
 namespace voxnear::detail {
 namespace {

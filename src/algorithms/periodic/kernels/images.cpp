@@ -6,7 +6,7 @@
 
 #include "algorithms/periodic/ops.h"
 #include "core/checks.h"
-#include "search/common/numbers.h"
+#include "primitives/kernels/real.h"
 
 namespace voxnear::detail::periodic {
 namespace {

@@ -11,7 +11,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "search/gemm/cpu/gemm.cpp"
-#include "search/common/cpu/targets.h"
+#include "backend/cpu/targets.h"
 // The targets must be chosen before these.
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>

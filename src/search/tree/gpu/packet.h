@@ -6,9 +6,9 @@
 
 #include <cstdint>
 
+#include "search/common/boxes.h"
 #include "search/common/numbers.h"
 #include "search/tree/gpu/walks.h"
-#include "search/tree/kernels/boxes.h"
 
 namespace voxnear::detail::search::tree {
 

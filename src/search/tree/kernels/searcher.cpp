@@ -1,8 +1,8 @@
 // Builds the BVH on any device, and picks the walk for each search.
 
 #include "backend/executor.h"
+#include "search/common/boxes.h"
 #include "search/common/route.h"
-#include "search/tree/kernels/boxes.h"
 #include "search/tree/kernels/partition.h"
 #include "search/tree/layout.h"
 #include "search/tree/tree.h"
@@ -21,8 +21,6 @@ constexpr std::int64_t kFewestToOrder = kDeviceKind == DeviceKind::cuda   ? 3276
 // and it must be reasonably full.
 constexpr std::int64_t kMostPointsPerPacketQuery = 16;
 constexpr std::int64_t kFewestPacketQueriesPerMember = 8;
-
-constexpr std::int64_t groups_of(std::int64_t items) { return (items + kWidth - 1) / kWidth; }
 
 struct Ordered {
   Array<std::uint64_t> keys;
@@ -95,7 +93,7 @@ void fill_leaves(Executor& executor, const T* points, int dimension, const Order
   const std::uint64_t* keys = ordered.keys.data();
   const std::uint32_t* rows = ordered.rows.data();
   const std::int64_t count = ordered.rows.size();
-  const std::int64_t slots = groups_of(groups_of(count)) * kWidth;
+  const std::int64_t slots = round_up_to(ceil_div(count, kWidth), kWidth);
   executor.for_each_group(
       "tree leaves", slots, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t leaf) {
         Summary<T> summary;
@@ -124,7 +122,7 @@ void fill_leaves(Executor& executor, const T* points, int dimension, const Order
 
 template <class T>
 void fill_level(Executor& executor, const Node<T>* children, std::int64_t count, Node<T>* parents) {
-  executor.for_each_group("tree level", groups_of(count) * kWidth,
+  executor.for_each_group("tree level", round_up_to(count, kWidth),
                           [=] VOXNEAR_DEVICE(const Group& group, std::int64_t child) {
                             Summary<T> summary;
                             for (int slot = group.lane(); slot < kWidth && child < count;
@@ -166,7 +164,7 @@ class TypedTree final : public TreeSearcher {
         levels_(levels_over(splits_.rows)),
         curve_(splits_, cloud.largest_member),
         parts_(context.allocate<Part<T>>(2 * curve_.samples())),
-        leaves_(context.allocate<Leaf<T>>(groups_of(splits_.rows))),
+        leaves_(context.allocate<Leaf<T>>(ceil_div(splits_.rows, kWidth))),
         leaf_keys_(context.allocate<std::uint64_t>(leaves_.size())),
         nodes_(context.allocate<Node<T>>(levels_.start[levels_.count])) {
     const Phase phase("build tree");

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "backend/executor.h"
-#include "search/tree/kernels/boxes.h"
+#include "search/common/boxes.h"
 
 namespace voxnear::detail::search::tree {
 

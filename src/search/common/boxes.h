@@ -7,7 +7,7 @@
 #include "backend/executor.h"
 #include "search/common/geometry.h"
 
-namespace voxnear::detail::search::tree {
+namespace voxnear::detail::search {
 
 /// The box around those of all lanes.
 template <class T>
@@ -20,4 +20,4 @@ VOXNEAR_DEVICE Box<T> enclose(const Group& group, Box<T> box) {
   return box;
 }
 
-}  // namespace voxnear::detail::search::tree
+}  // namespace voxnear::detail::search
