@@ -43,7 +43,8 @@ class ReleasedGil {
 /// held.
 using WithoutGil = nb::call_guard<ReleasedGil>;
 
-/// At namespace scope, has `bind` run when the module is imported.
+/// At namespace scope, has `bind` run when the module is imported. Each file has one, for a whole
+/// family of calls, because every file costs seconds of nanobind to compile.
 struct Section {
   explicit Section(void (*bind)(nb::module_&)) noexcept;
 };

@@ -1,8 +1,7 @@
-// Sites, plans, convolution and pooling, and the voxel generator of voxnear.spconv.
+// Sites, plans, convolution and pooling.
 
 #include "algorithms/conv/ops.h"
 #include "algorithms/pool/ops.h"
-#include "algorithms/voxel_bins/voxel_bins.h"
 #include "binding.h"
 #include "core/checks.h"
 #include "grid/arguments.h"
@@ -144,18 +143,6 @@ void bind_arithmetic(nb::module_& module) {
 void bind(nb::module_& module) {
   bind_plans(module);
   bind_arithmetic(module);
-  module.def(
-      "bin_points",
-      [](const AnyView& points, const Stream& stream, std::array<float, 3> lower,
-         std::array<float, 3> size, std::array<std::int32_t, 3> cells, std::int64_t most_voxels,
-         std::int64_t most_points, bool pad_with_mean) {
-        const detail::VoxelBins bins = detail::bin_points(
-            points, {lower, size, cells, most_voxels, most_points, pad_with_mean}, stream);
-        return std::vector<AnyArray>{bins.points, bins.indices, bins.counts, bins.voxels};
-      },
-      nb::arg("points"), nb::arg("stream"), nb::kw_only(), nb::arg("lower"), nb::arg("size"),
-      nb::arg("cells"), nb::arg("most_voxels"), nb::arg("most_points"), nb::arg("pad_with_mean"),
-      Interruptible());
 }
 
 const Section section(bind);

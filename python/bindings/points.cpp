@@ -8,11 +8,14 @@
 
 #include "algorithms/normals/ops.h"
 #include "algorithms/outliers/ops.h"
+#include "algorithms/voxel_bins/voxel_bins.h"
 #include "binding.h"
 #include "interrupt.h"
+#include "voxnear/dbscan.h"
 #include "voxnear/farthest.h"
 #include "voxnear/normals.h"
 #include "voxnear/outliers.h"
+#include "voxnear/periodic.h"
 
 namespace voxnear::python {
 namespace {
@@ -94,9 +97,55 @@ void bind_farthest(nb::module_& module) {
       nb::arg("wide_indices") = true, nb::arg("check") = true, Interruptible());
 }
 
-const Section farthest_section(bind_farthest);
-const Section normals_section(bind_normals);
-const Section outliers_section(bind_outliers);
+void bind_cluster(nb::module_& module) {
+  module.def(
+      "dbscan",
+      [](const NeighborIndex& index, double radius, std::int64_t min_points, const Stream& stream) {
+        return dbscan(index, radius, min_points, {}, stream);
+      },
+      Interruptible());
+}
+
+void bind_periodic(nb::module_& module) {
+  module.def(
+      "periodic_pairs",
+      [](const AnyView& points, double radius, const AnyView& cell, const RowSplits& row_splits,
+         const std::array<bool, 3>& periodic, bool half, const std::string& index_dtype,
+         Device device, const Stream& stream) {
+        const PeriodicPairs result =
+            periodic_pairs(points, radius, cell,
+                           {row_splits, periodic, half, parse_dtype(index_dtype), device}, stream);
+        return std::tuple(result.pairs, result.shifts, result.distances);
+      },
+      Interruptible());
+}
+
+/// The voxel generator of voxnear.spconv.
+void bind_voxel_bins(nb::module_& module) {
+  module.def(
+      "bin_points",
+      [](const AnyView& points, const Stream& stream, std::array<float, 3> lower,
+         std::array<float, 3> size, std::array<std::int32_t, 3> cells, std::int64_t most_voxels,
+         std::int64_t most_points, bool pad_with_mean) {
+        const detail::VoxelBins bins = detail::bin_points(
+            points, {lower, size, cells, most_voxels, most_points, pad_with_mean}, stream);
+        return std::vector<AnyArray>{bins.points, bins.indices, bins.counts, bins.voxels};
+      },
+      nb::arg("points"), nb::arg("stream"), nb::kw_only(), nb::arg("lower"), nb::arg("size"),
+      nb::arg("cells"), nb::arg("most_voxels"), nb::arg("most_points"), nb::arg("pad_with_mean"),
+      Interruptible());
+}
+
+void bind(nb::module_& module) {
+  bind_normals(module);
+  bind_outliers(module);
+  bind_farthest(module);
+  bind_cluster(module);
+  bind_periodic(module);
+  bind_voxel_bins(module);
+}
+
+const Section section(bind);
 
 }  // namespace
 }  // namespace voxnear::python

@@ -11,13 +11,13 @@
 namespace voxnear::python {
 namespace {
 
-using Triple = std::array<double, 3>;
 /// Each field's name, values and reduction.
 using Fields = std::vector<std::tuple<std::string, AnyView, std::string>>;
 
-auto downsample(const AnyView& points, const Triple& voxel_size, const Triple& origin,
-                const RowSplits& row_splits, const Fields& given, const std::string& keep,
-                bool grid_order, Device device, const Stream& stream) {
+auto downsample(const AnyView& points, const std::array<double, 3>& voxel_size,
+                const std::array<double, 3>& origin, const RowSplits& row_splits,
+                const Fields& given, const std::string& keep, bool grid_order, Device device,
+                const Stream& stream) {
   std::vector<DownsampleField> fields;
   fields.reserve(given.size());
   for (const auto& [name, values, reduce] : given) {

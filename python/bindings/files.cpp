@@ -1,6 +1,5 @@
-// .nvdb files. Paths and names cross as bytes, because they need not be UTF-8.
-
-#include "voxnear/nvdb.h"
+// .nvdb files, and atomic writes of any file. Paths and names cross as bytes, because they need not
+// be UTF-8.
 
 #include <nanobind/stl/array.h>
 
@@ -10,6 +9,7 @@
 #include "binding.h"
 #include "interrupt.h"
 #include "io/file.h"
+#include "voxnear/nvdb.h"
 
 namespace voxnear::python {
 namespace {
@@ -70,7 +70,7 @@ auto channels_of(const NvdbGridInfo& info) {
   return channels;
 }
 
-void bind(nb::module_& module) {
+void bind_nvdb(nb::module_& module) {
   nb::enum_<NvdbCodec>(module, "NvdbCodec")
       .value("none", NvdbCodec::none)
       .value("zip", NvdbCodec::zip)
@@ -98,8 +98,10 @@ void bind(nb::module_& module) {
     const std::string file = from_bytes(path);
     return interruptibly([&] { return inspect_nvdb(file); });
   });
+}
 
-  // The command line writes its other outputs through this.
+/// The command line writes its other outputs through this.
+void bind_atomic_file(nb::module_& module) {
   using detail::AtomicFile;
   nb::class_<AtomicFile>(module, "AtomicFile")
       .def("__init__",
@@ -110,6 +112,11 @@ void bind(nb::module_& module) {
            })
       .def_prop_ro("descriptor", &AtomicFile::descriptor)
       .def("commit", &AtomicFile::commit, WithoutGil());
+}
+
+void bind(nb::module_& module) {
+  bind_nvdb(module);
+  bind_atomic_file(module);
 }
 
 const Section section(bind);
