@@ -1,20 +1,18 @@
 // From rows of (member, coordinates) in any order to a grid and each voxel's rows, and back.
 
-#include <bit>
-
 #include "algorithms/conv/plan_ops.h"
 #include "core/checks.h"
 #include "grid/builder/kernels/builder.h"
 #include "grid/builder/kernels/positions.h"
+#include "primitives/kernels/elements.h"
+#include "primitives/segments.h"
 
 namespace voxnear::detail::conv {
 namespace {
 
 struct IndexRows {
   [[nodiscard]] VOXNEAR_DEVICE std::int64_t at(std::int64_t row, int column) const {
-    const std::int64_t i = row * columns + column;
-    return wide ? static_cast<const std::int64_t*>(data)[i]
-                : static_cast<const std::int32_t*>(data)[i];
+    return load_integer(data, wide ? DType::int64 : DType::int32, row * columns + column);
   }
 
   /// A row's voxel and member. The axes that the rows lack come first, and are 0.
@@ -77,30 +75,16 @@ RowOrder order_distinct(Executor& executor, IndexRows indices, std::int64_t coun
 RowOrder order_copies(Executor& executor, IndexRows indices, std::int64_t count, GridView grid,
                       std::int64_t voxel_count) {
   Context& context = executor.context();
-  RowOrder order{context.allocate<std::int32_t>(count), context.allocate<std::uint32_t>(count),
-                 context.allocate<std::int32_t>(voxel_count + 1)};
-  auto values = context.allocate<std::uint32_t>(count);
-  std::uint32_t* keys = order.voxels.data();
-  std::uint32_t* listed = values.data();
+  const auto voxel_of_row = context.allocate<std::int32_t>(count);
+  std::int32_t* voxels = voxel_of_row.data();
   executor.for_each("find voxels", count, [=] VOXNEAR_DEVICE(std::int64_t row) {
-    keys[row] = static_cast<std::uint32_t>(indices.voxel_in(grid, row));
-    listed[row] = static_cast<std::uint32_t>(row);
+    voxels[row] = static_cast<std::int32_t>(indices.voxel_in(grid, row));
   });
-  executor.sort_pairs(order.voxels, values,
-                      static_cast<int>(std::bit_width(static_cast<std::uint64_t>(voxel_count))));
-
-  const std::uint32_t* voxels = order.voxels.data();
-  const std::uint32_t* sorted = values.data();
-  std::int32_t* rows = order.rows.data();
-  std::int32_t* starts = order.starts.data();
-  executor.for_each("find copies", count, [=] VOXNEAR_DEVICE(std::int64_t i) {
-    rows[i] = static_cast<std::int32_t>(sorted[i]);
-    if (i == 0) starts[0] = 0;
-    if (i + 1 == count || voxels[i + 1] != voxels[i]) {
-      starts[voxels[i] + 1] = static_cast<std::int32_t>(i + 1);
-    }
-  });
-  return order;
+  const Segments copies = sort_into_segments_op(context, voxel_of_row, voxel_count, nullptr);
+  // Rows are below 2^31, so their bits are the same as int32.
+  const View rows(reinterpret_cast<std::int32_t*>(copies.rows.data()), copies.rows.shape(),
+                  context.device());
+  return {{rows, copies.rows.storage()}, copies.keys, copies.starts};
 }
 
 LeafTable make_sites(Context& context, const AnyView& array, std::int64_t members,

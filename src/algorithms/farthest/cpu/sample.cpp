@@ -8,9 +8,9 @@
 #include <atomic>
 #include <mutex>
 
-#include "algorithms/farthest/kernels/separation.h"
 #include "algorithms/farthest/ops.h"
 #include "core/interrupt.h"
+#include "search/common/distance.h"
 #include "search/common/geometry.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -263,7 +263,7 @@ class PlainSampler {
     T most = -1;
     for (std::int64_t row = begin; row < end; ++row) {
       const T s =
-          std::min(s_[row], separation_in(job_.metric, points_ + row * d, points_ + sample * d, d));
+          std::min(s_[row], separation(job_.metric, points_ + row * d, points_ + sample * d, d));
       s_[row] = s;
       if (s > most) {
         most = s;

@@ -1,8 +1,8 @@
 // Farthest points on a GPU, for the members in which every point is measured for every sample.
 
 #include "algorithms/farthest/gpu/block_sampler.h"
-#include "algorithms/farthest/kernels/separation.h"
 #include "core/checks.h"
+#include "search/common/distance.h"
 
 namespace voxnear::detail::farthest {
 namespace {
@@ -55,8 +55,7 @@ void sample_in_memory(Executor& executor, const Sampling job) {
             const T* point = points + row * d;
             Rank<T> rank = taken == 0 ? Rank<T>::at_first(member, row, row_is_finite(point, d))
                                       : Rank<T>{row == best.row ? -1 : s[row], row};
-            if (taken > 0)
-              rank.approach(separation_in(job.metric, point, points + best.row * d, d));
+            if (taken > 0) rank.approach(separation(job.metric, point, points + best.row * d, d));
             s[row] = rank.s;
             own.keep_better(rank);
           }

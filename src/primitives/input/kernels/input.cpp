@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "backend/executor.h"
+#include "primitives/kernels/elements.h"
 #include "primitives/kernels/half.h"
 
 namespace voxnear::detail {
@@ -21,22 +22,7 @@ struct Integers {
   explicit Integers(const AnyView& view) : data(view.data()), dtype(view.dtype()) {}
 
   VOXNEAR_DEVICE std::int64_t operator[](std::int64_t i) const {
-    switch (dtype) {
-      case DType::int8:
-        return element<std::int8_t>(data, i);
-      case DType::uint8:
-        return element<std::uint8_t>(data, i);
-      case DType::int16:
-        return element<std::int16_t>(data, i);
-      case DType::uint16:
-        return element<std::uint16_t>(data, i);
-      case DType::int32:
-        return element<std::int32_t>(data, i);
-      case DType::uint32:
-        return element<std::uint32_t>(data, i);
-      default:
-        return element<std::int64_t>(data, i);
-    }
+    return load_integer(data, dtype, i);
   }
 
   const void* data;
