@@ -1,12 +1,11 @@
 #include "io/outline.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstddef>
 #include <memory>
 #include <utility>
 
+#include "grid/nanovdb/kernels/records.h"
 #include "io/checksum.h"
 
 namespace voxnear::detail::nvdb {
@@ -14,34 +13,8 @@ namespace {
 
 constexpr std::int64_t kLeafBytes = sizeof(IndexLeaf);
 
-IndexLeaf leaf_of(const TableView& table, std::int64_t i) {
-  IndexLeaf leaf{{}, {}, kHasBoxes, table.masks[i], table.rows[i]};
-  leaf.rows.first += 1;
-  std::uint8_t seen[3] = {};  // along each axis, a bit for each place that has a voxel
-  for (int row = 0; row < 64; ++row) {
-    const auto zs = static_cast<std::uint8_t>(leaf.mask.words[row / 8] >> (row % 8 * 8));
-    if (zs == 0) continue;
-    seen[0] |= 1U << (row / 8);
-    seen[1] |= 1U << (row % 8);
-    seen[2] |= zs;
-  }
-  const std::int32_t corner[3] = {table.leaves[i].x, table.leaves[i].y, table.leaves[i].z};
-  for (int axis = 0; axis < 3; ++axis) {
-    const int first = std::countr_zero(seen[axis]);
-    leaf.low[axis] = corner[axis] + first;
-    leaf.extent[axis] = static_cast<std::uint8_t>(7 - std::countl_zero(seen[axis]) - first);
-  }
-  return leaf;
-}
-
 Box leaf_box(const Bytes& outline, std::int64_t i) {
-  const auto leaf = load<IndexLeaf>(outline, kEmptyGridBytes + i * kLeafBytes);
-  Box box;
-  for (int axis = 0; axis < 3; ++axis) {
-    box.low[axis] = leaf.low[axis];
-    box.high[axis] = leaf.low[axis] + leaf.extent[axis];
-  }
-  return box;
+  return stored_box(load<IndexLeaf>(outline, kEmptyGridBytes + i * kLeafBytes));
 }
 
 /// Moves what follows the root by `bytes`, in a head.
@@ -98,15 +71,10 @@ Bytes outline_of(Context& host, const GridBatch& member, const Stream& stream) {
   host.zero(outline);
   const TableView view = table.view();
   for (std::int64_t i = 0; i < table.leaves(); ++i) {
-    store(outline, kEmptyGridBytes + i * kLeafBytes, leaf_of(view, i));
+    store(outline, kEmptyGridBytes + i * kLeafBytes, leaf_record(view, i, 0));
     head.box = head.box + leaf_box(outline, i);
   }
-  const Transform& transform = member.members().transforms().front();
-  for (int axis = 0; axis < 3; ++axis) {
-    const double size = transform.voxel_size[axis];
-    head.grid.world_low[axis] = std::fma(head.box.low[axis], size, transform.origin[axis]);
-    head.grid.world_high[axis] = std::fma(head.box.high[axis] + 1.0, size, transform.origin[axis]);
-  }
+  write_world_bounds(head.grid, head.box, member.members().transforms().front());
   head.grid.flags |= kHasBoxes;
   head.grid.grid_size = head.grid.blind_offset = outline.size();
   head.grid.value_count = table.voxels() + 1;

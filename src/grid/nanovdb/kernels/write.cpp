@@ -2,12 +2,11 @@
 // children and unites their boxes. The buffer is crossed once. The table knows all the counts, so
 // nothing waits.
 
-#include <cfloat>
 #include <cstring>
 
+#include "grid/nanovdb/kernels/records.h"
 #include "grid/nanovdb/layout.h"
 #include "grid/ops.h"
-#include "grid/table/kernels/leaf_mask.h"
 #include "primitives/kernels/chunk_scan.h"
 
 namespace voxnear::detail {
@@ -86,19 +85,9 @@ VOXNEAR_DEVICE void write_node(const Block& block, BlockSums<Box>& shared, Node*
 }
 
 VOXNEAR_DEVICE Child write_leaf(const TableView& table, const GridPlace& place, std::int32_t i) {
-  IndexLeaf leaf;
-  leaf.mask = table.masks[i];
-  const Box box = box_of(table.leaves[i], leaf.mask);
-  VOXNEAR_UNROLL
-  for (int axis = 0; axis < 3; ++axis) {
-    leaf.low[axis] = box.low[axis];
-    leaf.extent[axis] = static_cast<std::uint8_t>(box.high[axis] - box.low[axis]);
-  }
-  leaf.flags = kHasBoxes;
-  leaf.rows = table.rows[i];
-  leaf.rows.first += 1 - place.first.voxel;
+  const IndexLeaf leaf = leaf_record(table, i, place.first.voxel);
   *place.leaf(i) = leaf;
-  return {place.leaf(i), box};
+  return {place.leaf(i), stored_box(leaf)};
 }
 
 template <class T>
@@ -130,14 +119,11 @@ VOXNEAR_DEVICE void write_headers(const GridPlace& place, std::int64_t member, s
   header.grid_size = header.blind_offset = distance(place.grid, place.leaf(end.leaf));
   write_map(header.map32, transform);
   write_map(header.map64, transform);
+  write_world_bounds(header, box, transform);
   VOXNEAR_UNROLL
   for (int axis = 0; axis < 3; ++axis) {
     const double size = transform.voxel_size[axis];
     const double origin = transform.origin[axis];
-    const double low = box.low[axis];
-    header.world_low[axis] = empty ? DBL_MAX : fused_multiply_add(low, size, origin);
-    header.world_high[axis] =
-        empty ? -DBL_MAX : fused_multiply_add(box.high[axis] + 1.0, size, origin);
     header.voxel_size[axis] = (size + origin) - origin;  // as NanoVDB rounds it
   }
   header.grid_class = kIndexClass;
