@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <exception>
 #include <memory>
 #include <utility>
 
@@ -45,20 +46,35 @@ void expand_level(std::int64_t count, const std::int32_t* starts, std::int64_t c
   }
 }
 
-/// Where the tiles start and the leaves do, if the outline is worth having and tells everything.
+/// Stops the pieces of a grid that has no outline.
+struct NeededWhole : std::exception {};
+
+/// None if the head is damaged. Reading the grid whole then reports that, with the file's name.
+std::optional<TreePlan> plan_of(const GridHead& head, std::int64_t size) {
+  try {
+    check_frame(head, size, {});
+    return check_grid(head, 0, {}).plan;
+  } catch (const FormatError&) {
+    return {};
+  }
+}
+
+/// The range of bytes that an outline leaves out, from the root's tiles up to the leaves. There is
+/// none unless that is at least half of the grid, and the leaves alone determine it.
 std::optional<std::pair<std::int64_t, std::int64_t>> dispensable(const GridHead& head,
                                                                  std::int64_t size) {
-  check_frame(head, size, {});
-  const TreePlan plan = check_grid(head, 0, {}).plan;
-  const std::int64_t leaves_at = plan.nodes[kLeafLevel].begin;
+  const std::optional<TreePlan> plan = plan_of(head, size);
+  if (!plan) return {};
+  const std::int64_t leaves_at = plan->nodes[kLeafLevel].begin;
   const bool has_tiles = std::ranges::any_of(head.tree.tile_counts, [](auto n) { return n > 0; });
   const bool blind_follows = head.grid.blind_count == 0 || head.grid.blind_offset >= leaves_at;
   const bool has_boxes = (head.grid.flags & kHasBoxes) != 0;
-  if (has_tiles || !blind_follows || !has_boxes || leaves_at < size / 2 || leaves_at < plan.tiles ||
-      std::cmp_not_equal(head.grid.grid_size, size) || !has_running_checksums(head)) {
+  if (has_tiles || !blind_follows || !has_boxes || leaves_at < size / 2 ||
+      leaves_at < plan->tiles || std::cmp_not_equal(head.grid.grid_size, size) ||
+      !has_running_checksums(head)) {
     return {};
   }
-  return std::pair{plan.tiles, leaves_at};
+  return std::pair{plan->tiles, leaves_at};
 }
 
 }  // namespace
@@ -130,10 +146,10 @@ std::optional<Outlined> read_outline(Context& host, std::int64_t size, const Pie
   std::pair<std::int64_t, std::int64_t> gap;
   const auto keep = [&](std::span<const std::uint8_t> piece) {
     if (at == 0) {
-      if (std::ssize(piece) < kHeadBytes) throw FormatError("the head comes in parts");
+      if (std::ssize(piece) < kHeadBytes) throw NeededWhole();
       std::memcpy(static_cast<void*>(&found.head), piece.data(), kHeadBytes);
       const auto range = dispensable(found.head, size);
-      if (!range) throw FormatError("the grid is needed whole");
+      if (!range) throw NeededWhole();
       gap = *range;
       found.outline = host.allocate<std::uint8_t>(size - (gap.second - gap.first));
     }
@@ -150,8 +166,8 @@ std::optional<Outlined> read_outline(Context& host, std::int64_t size, const Pie
   };
   try {
     grid(keep);
-  } catch (const FormatError&) {
-    return {};  // reading it whole names the fault, if there is one
+  } catch (const NeededWhole&) {
+    return {};
   }
   const Checksums stored{found.head.grid.checksum_head, found.head.grid.checksum_tail};
   if (at != size || sums.result() != stored) return {};
