@@ -6,6 +6,7 @@
 
 #include "core/context.h"
 #include "core/op.h"
+#include "primitives/partition_point.h"
 #include "voxnear/kernel/qualifiers.h"
 
 namespace voxnear::detail {
@@ -28,12 +29,7 @@ struct SplitsView {
 
   /// The member that holds `row`.
   [[nodiscard]] VOXNEAR_HOST_DEVICE std::int64_t member_of(std::int64_t row) const {
-    std::int64_t low = 0;
-    for (std::int64_t high = members; high - low > 1;) {
-      const std::int64_t middle = (low + high) / 2;
-      (offsets[middle] <= row ? low : high) = middle;
-    }
-    return low;
+    return partition_point(1, members, [&](std::int64_t g) { return offsets[g] <= row; }) - 1;
   }
 };
 

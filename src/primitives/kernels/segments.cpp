@@ -3,6 +3,7 @@
 #include "backend/executor.h"
 #include "primitives/integers.h"
 #include "primitives/kernels/elements.h"
+#include "primitives/partition_point.h"
 
 namespace voxnear::detail {
 namespace {
@@ -17,12 +18,9 @@ void find_starts(Executor& executor, const Segments& segments) {
   executor.for_each(
       "segment starts", (Executor::kIsGpu ? count : rows) + 1, [=] VOXNEAR_DEVICE(std::int64_t i) {
         if (Executor::kIsGpu) {
-          std::uint32_t low = 0;
-          for (auto high = static_cast<std::uint32_t>(rows); low < high;) {
-            const std::uint32_t middle = (low + high) / 2;
-            keys[middle] < i ? low = middle + 1 : high = middle;
-          }
-          starts[i] = static_cast<std::int32_t>(low);
+          const auto is_before = [&](std::uint32_t place) { return keys[place] < i; };
+          starts[i] = static_cast<std::int32_t>(
+              partition_point(0, static_cast<std::uint32_t>(rows), is_before));
           return;
         }
         const std::int64_t last = i < rows ? keys[i] : count;

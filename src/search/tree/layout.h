@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "core/op.h"
+#include "primitives/partition_point.h"
 #include "search/common/levels.h"
 #include "search/common/search_view.h"
 
@@ -91,12 +92,8 @@ struct TreeView : SearchView<T> {
   [[nodiscard]] VOXNEAR_HOST_DEVICE int leaf_near(int position, Span span) const {
     if (query_keys == nullptr) return position / kWidth;
     const std::uint64_t key = query_keys[position];
-    int low = span.begin / kWidth;
-    for (int high = (span.end - 1) / kWidth + 1; high - low > 1;) {
-      const int middle = (low + high) / 2;
-      (leaf_keys[middle] < key ? low : high) = middle;
-    }
-    return low;
+    const auto is_before = [&](int leaf) { return leaf_keys[leaf] < key; };
+    return partition_point(span.begin / kWidth + 1, (span.end - 1) / kWidth + 1, is_before) - 1;
   }
 
   const Leaf<T>* leaves;

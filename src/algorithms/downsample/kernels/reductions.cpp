@@ -5,6 +5,7 @@
 #include "primitives/integers.h"
 #include "primitives/kernels/elements.h"
 #include "primitives/kernels/reduce_segments.h"
+#include "primitives/partition_point.h"
 
 namespace voxnear::detail {
 namespace {
@@ -202,11 +203,9 @@ void write_modes(Executor& executor, const Segments& segments, const std::uint32
     if (voxel == count) return;
     const std::uint64_t key = values[rows[begin]];
     if (begin > starts[voxel] && values[rows[begin - 1]] == key) return;
-    std::int64_t last = begin;
-    for (std::int64_t beyond = starts[voxel + 1]; beyond - last > 1;) {
-      const std::int64_t middle = (last + beyond) / 2;
-      (values[rows[middle]] == key ? last : beyond) = middle;
-    }
+    const auto is_equal = [&](std::int64_t i) { return values[rows[i]] == key; };
+    const std::int64_t last =
+        partition_point<std::int64_t>(begin + 1, starts[voxel + 1], is_equal) - 1;
     atomic_max(best + voxel,
                static_cast<std::uint64_t>(last - begin) << 32 | ~static_cast<std::uint32_t>(begin));
   });

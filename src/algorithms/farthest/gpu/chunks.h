@@ -4,6 +4,7 @@
 // curve, under two levels of boxes that also know their farthest point.
 
 #include "algorithms/farthest/gpu/block_sampler.h"
+#include "primitives/partition_point.h"
 #include "search/common/boxes.h"
 
 namespace voxnear::detail::farthest {
@@ -92,11 +93,10 @@ Array<Chunk<T>> make_chunks(Executor& executor, const Sampling job) {
   Chunk<T>* chunks = all.data();
   executor.for_each_group(
       "fill chunks", all.size(), [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
-        std::int64_t g = 0;
-        for (std::int64_t beyond = job.splits.members; beyond - g > 1;) {
-          const std::int64_t middle = (g + beyond) / 2;
-          (Chunk<T>::first_of(job.splits.begin(middle)) <= i ? g : beyond) = middle;
-        }
+        const auto has_begun = [&](std::int64_t m) {
+          return Chunk<T>::first_of(job.splits.begin(m)) <= i;
+        };
+        const std::int64_t g = partition_point(1, job.splits.members, has_begun) - 1;
         const MemberSamples member = job.member(g);
         const std::int64_t number = i - Chunk<T>::first_of(member.begin);
         if (number < Chunk<T>::count_of(member)) fill_chunk(group, job, member, number, chunks[i]);

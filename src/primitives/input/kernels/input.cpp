@@ -8,6 +8,7 @@
 #include "backend/executor.h"
 #include "primitives/kernels/elements.h"
 #include "primitives/kernels/half.h"
+#include "primitives/partition_point.h"
 
 namespace voxnear::detail {
 namespace {
@@ -119,16 +120,7 @@ void split_batch(Context& context, const AnyView& given, const Array<std::int64_
   const std::int64_t rows = given.size();
   std::int64_t* out = splits.data();
   Executor(context).for_each("split batch", splits.size(), [=] VOXNEAR_DEVICE(std::int64_t member) {
-    std::int64_t low = 0;
-    for (std::int64_t high = rows; low < high;) {
-      const std::int64_t middle = (low + high) / 2;
-      if (batch[middle] < member) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    out[member] = low;
+    out[member] = partition_point(0, rows, [&](std::int64_t row) { return batch[row] < member; });
   });
 }
 

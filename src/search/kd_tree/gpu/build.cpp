@@ -1,5 +1,6 @@
 // Builds the k-d tree from the top, with one radix sort of all points for each round of splits.
 
+#include "primitives/partition_point.h"
 #include "search/kd_tree/gpu/layout.h"
 
 namespace voxnear::detail::search::kd {
@@ -16,11 +17,8 @@ struct Cells {
 
   /// A cell's positions. Where a member and a block begin together, one number has none.
   [[nodiscard]] VOXNEAR_DEVICE Span span(std::int64_t cell) const {
-    std::int64_t member = 0;
-    for (std::int64_t high = splits.members; high - member > 1;) {
-      const std::int64_t middle = (member + high) / 2;
-      (middle + (splits.begin(middle) >> shift) <= cell ? member : high) = middle;
-    }
+    const auto has_begun = [&](std::int64_t g) { return g + (splits.begin(g) >> shift) <= cell; };
+    const std::int64_t member = partition_point(1, splits.members, has_begun) - 1;
     const std::int64_t block = cell - member;
     return {static_cast<int>(maximum(splits.begin(member), block << shift)),
             static_cast<int>(minimum(splits.end(member), (block + 1) << shift))};

@@ -6,6 +6,7 @@
 // first, and the widest are split.
 
 #include "core/checks.h"
+#include "primitives/partition_point.h"
 #include "search/tree/gpu/walks.h"
 
 namespace voxnear::detail::search::tree {
@@ -26,11 +27,8 @@ VOXNEAR_HOST_DEVICE std::int64_t packets_for(const SplitsView& queries) {
 }
 
 VOXNEAR_DEVICE PacketRange range_of(const SplitsView& splits, std::int64_t packet) {
-  std::int64_t member = 0;
-  for (std::int64_t high = splits.members; high - member > 1;) {
-    const std::int64_t middle = (member + high) / 2;
-    (splits.begin(middle) / kWidth + middle <= packet ? member : high) = middle;
-  }
+  const auto has_begun = [&](std::int64_t g) { return splits.begin(g) / kWidth + g <= packet; };
+  const std::int64_t member = partition_point(1, splits.members, has_begun) - 1;
   const std::int64_t begin = splits.begin(member);
   const std::int64_t first = begin + (packet - member - begin / kWidth) * kWidth;
   if (first >= splits.end(member)) return {};
