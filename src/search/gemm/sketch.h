@@ -22,6 +22,7 @@
 
 #include <cstdint>
 
+#include "primitives/kernels/fold_lanes.h"
 #include "search/common/cutoff.h"
 #include "search/common/strips.h"
 
@@ -100,10 +101,9 @@ void write_typed_sketches(Context& context, const SketchInput& input, Layout lay
           const float y = axis < dimension ? image_of(point[axis], centre[axis], scale) : 0;
           size = grow_size(metric, size, layout.put(i, axis, y));
         }
-        for (int mask = Group::kLanes / 2; mask > 0; mask /= 2) {
-          const float other = group.shuffle_xor(size, mask);
-          size = metric == Metric::linf ? maximum(size, other) : size + other;
-        }
+        size = fold_lanes(group, size, [&](float a, float b) {
+          return metric == Metric::linf ? maximum(a, b) : a + b;
+        });
         if (group.lane() == 0) size_of_row[i] = size;
       });
 }

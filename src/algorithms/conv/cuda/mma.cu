@@ -8,6 +8,7 @@
 
 #include "algorithms/conv/cuda/fragments.h"
 #include "algorithms/conv/kernels/tile_taps.h"
+#include "backend/cuda/half_mma.h"
 
 namespace voxnear::detail::conv {
 namespace {
@@ -65,24 +66,14 @@ __device__ Words<kWords> gather(const T* rows, int width, std::uint32_t row, int
 template <class T>
 __device__ void mma([[maybe_unused]] float* sums, [[maybe_unused]] Words<4> a,
                     [[maybe_unused]] Words<2> b) {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (std::is_same_v<T, Float16>) {
-    VOXNEAR_MMA("m16n8k16.row.col.f32.f16.f16.f32");
-  } else if constexpr (std::is_same_v<T, BFloat16>) {
+  if constexpr (std::is_same_v<T, Float16>) half_mma(sums, a.at, b.at);
+#if __CUDA_ARCH__ >= 800  // Turing has only float16
+  if constexpr (std::is_same_v<T, BFloat16>) {
     VOXNEAR_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
-  } else {
+  } else if constexpr (std::is_same_v<T, float>) {
     for (std::uint32_t& word : a.at) word = round_to_tf32(word);
     for (std::uint32_t& word : b.at) word = round_to_tf32(word);
     VOXNEAR_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
-  }
-#else
-  if constexpr (std::is_same_v<T, Float16>) {  // Turing has only this type, at half the depth
-    for (int half = 0; half < 2; ++half) {
-      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-          "{%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-          : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-          : "r"(a.at[2 * half]), "r"(a.at[2 * half + 1]), "r"(b.at[half]));
-    }
   }
 #endif
 }

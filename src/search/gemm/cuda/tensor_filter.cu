@@ -7,6 +7,7 @@
 
 #include <cuda_fp16.h>
 
+#include "backend/cuda/half_mma.h"
 #include "search/gemm/gpu/filter.h"
 
 namespace voxnear::detail::search {
@@ -59,26 +60,6 @@ struct FragmentLayout {
   bool queries;
 };
 
-/// sums += a (16 x 16) times b (16 x 8).
-__device__ void multiply_add(float (&sums)[4], [[maybe_unused]] uint4 a,
-                             [[maybe_unused]] unsigned b0, [[maybe_unused]] unsigned b1) {
-#if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
-#elif __CUDA_ARCH__ >= 750
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-      "{%0, %1, %2, %3}, {%4, %5}, {%8}, {%0, %1, %2, %3};"
-      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-      "{%0, %1, %2, %3}, {%6, %7}, {%9}, {%0, %1, %2, %3};"
-      : "+&f"(sums[0]), "+&f"(sums[1]), "+&f"(sums[2]), "+&f"(sums[3])
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
-#else
-  for (float& sum : sums) sum = -Real<float>::kInfinity;  // rules nothing out
-#endif
-}
-
 /// Lowers `least` by `kPointFragments` fragments of a panel. The pointers are this thread's own.
 __device__ void bound_part(const uint4* queries, const uint4* points, const float4* sizes,
                            int steps, float (&least)[kQueryFragments][2]) {
@@ -105,8 +86,9 @@ __device__ void bound_part(const uint4* queries, const uint4* points, const floa
       const uint4 b = __ldg(points + n * Group::kLanes);
       VOXNEAR_UNROLL
       for (int m = 0; m < kQueryFragments; ++m) {
-        multiply_add(sums[m][n][0], a[m], b.x, b.y);
-        multiply_add(sums[m][n][1], a[m], b.z, b.w);
+        const std::uint32_t left[4] = {a[m].x, a[m].y, a[m].z, a[m].w};
+        half_mma(sums[m][n][0], left, {b.x, b.y});
+        half_mma(sums[m][n][1], left, {b.z, b.w});
       }
     }
     queries += kQueryFragments * Group::kLanes;

@@ -1,6 +1,7 @@
 #include "search/gemm/gpu/crowding.h"
 
 #include "core/checks.h"
+#include "primitives/kernels/fold_lanes.h"
 
 namespace voxnear::detail::search {
 namespace {
@@ -37,10 +38,8 @@ void sample_pairs(Context& context, const Cloud& cloud, const Frames& frames, Ro
           apart = grow_size(Metric::l2, apart, image - image_of(b, centre, scale));
           differ |= a < b || b < a;
         }
-        for (int mask = Group::kLanes / 2; mask > 0; mask /= 2) {
-          length += group.shuffle_xor(length, mask);
-          apart += group.shuffle_xor(apart, mask);
-        }
+        length = sum_lanes(group, length);
+        apart = sum_lanes(group, apart);
         // No filter separates equal points, so they do not count.
         const bool close =
             group.any(differ) &&

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "backend/executor.h"
+#include "primitives/kernels/fold_lanes.h"
 #include "search/common/boxes.h"
 
 namespace voxnear::detail::search::tree {
@@ -54,8 +55,9 @@ struct Team {
 
   /// Its rounding differs between devices.
   [[nodiscard]] VOXNEAR_DEVICE T sum(T value) const {
-    value = sum_in_group(value);
-    if constexpr (kWholeBlock) value = sum_in_group(of_each_group(scratch->reals, value, T{0}));
+    value = sum_lanes(block.group(), value);
+    if constexpr (kWholeBlock)
+      value = sum_lanes(block.group(), of_each_group(scratch->reals, value, T{0}));
     return value;
   }
 
@@ -86,13 +88,6 @@ struct Team {
     block.sync();
     value = lane < block.size() / Group::kLanes ? places[lane] : rest;
     block.sync();
-    return value;
-  }
-
-  [[nodiscard]] VOXNEAR_DEVICE T sum_in_group(T value) const {
-    for (int mask = Group::kLanes / 2; mask > 0; mask /= 2) {
-      value += block.group().shuffle_xor(value, mask);
-    }
     return value;
   }
 };
