@@ -64,6 +64,10 @@ class VOXNEAR_API Context {
   /// after one wait.
   [[nodiscard]] AnyArray deliver(const AnyArray& result, Device destination);
 
+  /// An argument that the host is to read: the same memory if it is there, else a copy, after one
+  /// wait.
+  [[nodiscard]] AnyArray on_host(const AnyView& view);
+
   /// Copies a result into the caller's array of the same size, wherever that is.
   void deliver_into(const AnyView& result, const AnyView& destination);
 

@@ -146,6 +146,12 @@ AnyArray Context::deliver(const AnyArray& result, Device destination) {
   return copy;
 }
 
+AnyArray Context::on_host(const AnyView& view) {
+  if (view.device().is_cpu()) return {view, nullptr};
+  if (view.device() == device_) return deliver({view, nullptr}, Device::cpu());
+  return AnyArray::copy_of(view, Device::cpu());
+}
+
 void Context::deliver_into(const AnyView& result, const AnyView& destination) {
   void* target = destination.mutable_data();
   if (destination.device() == device_) {

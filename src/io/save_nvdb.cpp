@@ -9,6 +9,7 @@
 #include "io/checksum.h"
 #include "io/container.h"
 #include "io/outline.h"
+#include "primitives/gather.h"
 #include "voxnear/nvdb.h"
 
 namespace voxnear {
@@ -21,10 +22,6 @@ constexpr std::int64_t kRoundBytes = std::int64_t{128} << 20;
 
 std::int64_t padded(std::int64_t bytes) {
   return (bytes + kAlignment - 1) / kAlignment * kAlignment;
-}
-
-std::int64_t row_bytes(const AnyView& values) {
-  return values.shape().row_size() * static_cast<std::int64_t>(size_of(values.dtype()));
 }
 
 void check_channels(const std::vector<ChannelView>& channels, std::int64_t voxels) {
@@ -113,7 +110,8 @@ Bytes with_channels(Context& host, const Bytes& topology, const std::vector<Chan
       name_of(values.dtype()).copy(entry.dtype, sizeof(entry.dtype) - 1);
       std::ranges::copy(shape.extents(), entry.extents);
     }
-    parts.push_back({record, row_bytes(values), values.slice(begin, end).data()});
+    parts.push_back(
+        {record, static_cast<std::int64_t>(row_bytes(values)), values.slice(begin, end).data()});
   }
   if (!shapes.empty()) {
     const std::string name = text(kShapesName, kShapesVersion);

@@ -10,12 +10,7 @@ constinit decltype(sanitize_splits_op) sanitize_splits_op;
 namespace {
 
 std::vector<std::int64_t> to_host(Context& context, const AnyView& splits) {
-  AnyArray host(splits, nullptr);
-  if (splits.device() == context.device()) {
-    host = context.deliver(host, Device::cpu());
-  } else if (!splits.device().is_cpu()) {
-    host = AnyArray::copy_of(splits, Device::cpu());
-  }
+  const AnyArray host = context.on_host(splits);
   return visit_dtype<std::int32_t, std::int64_t>(host.dtype(), [&]<class T>(T) {
     return std::vector<std::int64_t>(host.data_as<T>(), host.data_as<T>() + host.size());
   });

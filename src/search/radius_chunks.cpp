@@ -4,6 +4,7 @@
 
 #include "core/checks.h"
 #include "core/phase.h"
+#include "primitives/member_sizes.h"
 #include "search/request.h"
 #include "voxnear/neighbor_index.h"
 
@@ -55,11 +56,7 @@ RadiusChunks NeighborIndex::radius_chunks(const QueryPoints& queries, const Radi
     }
     context.writes(request.points, request.splits.offsets);
   }
-  if (request.splits.host.empty()) {
-    request.splits.host = this->num_members() == 1
-                              ? std::vector<std::int64_t>{0, request.rows()}
-                              : context.download(request.splits.offsets.data(), num_members() + 1);
-  }
+  request.splits.host = host_offsets(context, request.splits);
 
   const auto counts = context.allocate<std::int64_t>(request.rows());
   request.count(context, counts.data());

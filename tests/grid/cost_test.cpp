@@ -190,17 +190,6 @@ TEST_P(Cost, TheCpuSortsLeavesRatherThanTheirVoxels) {
   EXPECT_LE(watched->peak_bytes(), 8 * grid.num_voxels());
 }
 
-/// Refuses what a device with 1 GiB would.
-class SmallDevice final : public MemoryResource {
- public:
-  void* allocate(std::size_t bytes, const Stream& stream) override {
-    return bytes > (1U << 30) ? nullptr : default_memory_resource()->allocate(bytes, stream);
-  }
-  void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override {
-    default_memory_resource()->deallocate(data, bytes, stream);
-  }
-};
-
 TEST_P(Cost, ScatteredVoxelsTakeMemoryInProportion) {
   constexpr std::size_t kVoxels = 100000;
   std::mt19937 random(1);
@@ -212,7 +201,7 @@ TEST_P(Cost, ScatteredVoxelsTakeMemoryInProportion) {
   EXPECT_EQ(grid.num_leaves(), kVoxels);
   EXPECT_LE(watched->live_bytes(), 128 * kVoxels);
   EXPECT_LE(watched->peak_bytes(), 256 * kVoxels);
-  EXPECT_ERROR(grid.to_nanovdb(stream().with_resource(std::make_shared<SmallDevice>())),
+  EXPECT_ERROR(grid.to_nanovdb(stream().with_resource(std::make_shared<SmallResource>())),
                MemoryError, "28.3 GiB");
 }
 

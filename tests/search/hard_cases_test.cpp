@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "search/fixture.h"
+#include "support/resources.h"
 
 namespace voxnear::testing {
 namespace {
@@ -153,17 +154,6 @@ TEST_P(HardSearch, ARadiusBeyondTheHintFindsAllPairs) {
                 .ks = {16},
                 .radii = {0.05, 0.1, 0.7}});
 }
-
-/// A device with little memory.
-class SmallResource final : public MemoryResource {
- public:
-  void* allocate(std::size_t bytes, const Stream& stream) override {
-    return bytes > (1U << 30) ? nullptr : default_memory_resource()->allocate(bytes, stream);
-  }
-  void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override {
-    default_memory_resource()->deallocate(data, bytes, stream);
-  }
-};
 
 TEST_P(HardSearch, CountsPassTwoToTheThirtyOne) {
   if (device().kind == DeviceKind::sycl) GTEST_SKIP() << "too slow on SYCL's CPU device";

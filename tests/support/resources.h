@@ -35,6 +35,17 @@ class WatchedResource final : public MemoryResource {
   std::size_t peak_bytes_ = 0;
 };
 
+/// Refuses what a device with 1 GiB would.
+class SmallResource final : public MemoryResource {
+ public:
+  void* allocate(std::size_t bytes, const Stream& stream) override {
+    return bytes > (1U << 30) ? nullptr : default_memory_resource()->allocate(bytes, stream);
+  }
+  void deallocate(void* data, std::size_t bytes, const Stream& stream) noexcept override {
+    default_memory_resource()->deallocate(data, bytes, stream);
+  }
+};
+
 /// Runs `call` with its first allocation failing, then its second, and so on until it succeeds.
 /// Expects a `MemoryError` and no leak each time, and then runs `check_unchanged`, if given.
 void expect_survives_every_allocation_failure(const Stream& stream,

@@ -14,13 +14,6 @@ constinit decltype(periodic::make_pairs_op) periodic::make_pairs_op;
 
 namespace {
 
-/// The same memory if it is on the host already.
-AnyArray on_host(Context& context, const AnyView& view) {
-  if (view.device().is_cpu()) return {view, nullptr};
-  if (view.device() == context.device()) return context.deliver({view, nullptr}, Device::cpu());
-  return AnyArray::copy_of(view, Device::cpu());
-}
-
 PeriodicPairs find_pairs(Context& context, const periodic::System& system) {
   const periodic::Images images = periodic::make_images_op(context, system);
   const RadiusResult candidates =
@@ -44,7 +37,7 @@ PeriodicPairs periodic_pairs(const AnyView& points, double radius, const AnyView
   if (points.dtype() == DType::float32) radius = static_cast<float>(radius);
   const Splits splits = prepare_splits(context, options.row_splits, points.rows(), "row_splits");
   const std::vector<periodic::Lattice> host_lattices =
-      periodic::lattices_of(on_host(context, cell), options.periodic, radius, splits);
+      periodic::lattices_of(context.on_host(cell), options.periodic, radius, splits);
 
   PeriodicPairs result;
   if (points.empty()) {
