@@ -36,14 +36,6 @@ endif()
 # Having a run path also keeps a conda Python's own path from choosing another oneTBB for us.
 set_target_properties(voxnear PROPERTIES BUILD_RPATH "$ORIGIN")
 
-set(VOXNEAR_SKIP_KERNELS "" CACHE STRING
-    "For a quick edit cycle: a regular expression of files to leave out of CUDA and SYCL")
-if(VOXNEAR_SKIP_KERNELS)
-  foreach(sources kernels_sources gpu_sources cuda_sources hopper_sources sycl_sources)
-    list(FILTER ${sources} EXCLUDE REGEX "/src/.*(${VOXNEAR_SKIP_KERNELS})")
-  endforeach()
-endif()
-
 if(VOXNEAR_HAS_CUDA)
   add_subdirectory(backend/cuda)
 endif()

@@ -75,7 +75,7 @@ TEST_P(Primitives, ChainWithoutAWait) {
   const auto work = count_work([&] {
     detail::sort_op(context, keys, nullptr, 16, 0);
     const View sorted(static_cast<std::int32_t*>(keys.mutable_data()), keys.shape(), device());
-    sums = detail::scan_op(context, {sorted, keys.storage()});
+    sums = detail::scan_op(context, sorted);
   });
   EXPECT_EQ(work.launches, 2);
   EXPECT_EQ(work.waits, 0);

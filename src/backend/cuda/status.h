@@ -29,28 +29,4 @@ class OutsideCapture {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-/// Makes a device current for a scope.
-class OnDevice {
- public:
-  explicit OnDevice(int index) : index_(index), previous_(enter(index)) {}
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-  ~OnDevice() { leave(index_, previous_); }
-
-  static int enter(int index) {
-    int previous = 0;
-    check_cuda(cudaGetDevice(&previous), "cudaGetDevice");
-    if (previous != index) check_cuda(cudaSetDevice(index), "cudaSetDevice");
-    return previous;
-  }
-
-  static void leave(int index, int previous) noexcept {
-    if (previous != index) cudaSetDevice(previous);
-  }
-
- private:
-  int index_;
-  int previous_;
-};
-
 }  // namespace voxnear::detail

@@ -6,9 +6,11 @@
 namespace voxnear::detail {
 namespace {
 
-Array<std::int64_t> scan(Context& context, const Array<std::int32_t>& counts) {
+Array<std::int64_t> scan(Context& context, const AnyView& counts) {
   auto sums = context.allocate<std::int64_t>(counts.size() + 1);
-  Executor(context).exclusive_scan(counts.data(), sums.data(), counts.size());
+  visit_dtype<std::int32_t, std::int64_t>(counts.dtype(), [&]<class T>(T) {
+    Executor(context).exclusive_scan(counts.data_as<T>(), sums.data(), counts.size());
+  });
   return sums;
 }
 

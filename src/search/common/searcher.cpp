@@ -1,8 +1,8 @@
 #include "search/common/searcher.h"
 
-namespace voxnear::detail::search {
+#include "primitives/scan_sort.h"
 
-constinit decltype(row_splits_op) row_splits_op;
+namespace voxnear::detail::search {
 
 Pairs Searcher::within(Context& context, const Search& search, const PairFormat& format) const {
   return count_then_list(context, search, format,
@@ -14,7 +14,7 @@ Pairs count_then_list(Context& context, const Search& search, const PairFormat& 
   const std::int64_t rows = search.queries.rows();
   const auto counts = context.allocate<std::int64_t>(rows);
   run({Goal::count, counts.data()});
-  const Array<std::int64_t> row_splits = row_splits_op(context, counts);
+  const Array<std::int64_t> row_splits = scan_op(context, counts);
   const std::int64_t total = context.read(row_splits.data() + rows);
 
   Pairs pairs{context.allocate(format.wide_indices ? DType::int64 : DType::int32, total),

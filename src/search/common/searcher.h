@@ -110,9 +110,5 @@ using SearcherPointer = std::shared_ptr<const Searcher>;
 VOXNEAR_API Pairs count_then_list(Context& context, const Search& search, const PairFormat& format,
                                   const std::function<void(const Pass&)>& run);
 
-/// The prefix sum of counts, from 0 to their total.
-VOXNEAR_API extern Op<Array<std::int64_t>(Context&, const Array<std::int64_t>& counts)>
-    row_splits_op;
-
 }  // namespace search
 }  // namespace voxnear::detail

@@ -124,8 +124,7 @@ struct Sketches {
   Array<float> sizes;
 };
 
-/// Sketches in `StripLayout`, for a number of rows rounded up to `multiple`.
-Sketches sketch_in_strips(Context& context, const SketchInput& input, std::int64_t multiple,
-                          float factor);
+/// Sketches in `StripLayout`, for whole strips.
+Sketches sketch_in_strips(Context& context, const SketchInput& input, float factor);
 
 }  // namespace voxnear::detail::search

@@ -43,13 +43,6 @@ void pad(Context& context, const NeighborOutput& output, DType dtype, std::int64
   visit_dtype<float, double>(dtype, [&]<class T>(T) { typed_pad<T>(context, output, count); });
 }
 
-Array<std::int64_t> row_splits_of(Context& context, const Array<std::int64_t>& counts) {
-  const auto row_splits = context.allocate<std::int64_t>(counts.size() + 1);
-  Executor(context).exclusive_scan(counts.data(), row_splits.data(), counts.size());
-  return row_splits;
-}
-
-const Implements row_splits_registration(search::row_splits_op, row_splits_of);
 const Implements limits_registration(limits_op, limits);
 const Implements pad_registration(pad_op, pad);
 

@@ -179,7 +179,7 @@ class Gemm final : public Searcher {
         sketches_(sketch_in_strips(
             context,
             {cloud.points, cloud.splits.view(), 0, cloud.points.rows(), frames_, cloud.metric},
-            kWidth, 1)) {}
+            1)) {}
 
  private:
   void run(Context& /*context*/, const Search& search, const Pass& pass) const override {

@@ -112,7 +112,7 @@ void bound(Context& context, const FilterTask& task, Metric metric) {
 }
 
 Sketches sketch(Context& context, const SketchInput& input, bool queries) {
-  return sketch_in_strips(context, input, kWidth, queries && input.metric == Metric::l2 ? -2 : 1);
+  return sketch_in_strips(context, input, queries && input.metric == Metric::l2 ? -2 : 1);
 }
 
 }  // namespace

@@ -48,9 +48,8 @@ Frames measure_frames(Context& context, const Cloud& cloud) {
   return frames;
 }
 
-Sketches sketch_in_strips(Context& context, const SketchInput& input, std::int64_t multiple,
-                          float factor) {
-  const std::int64_t rows = round_up_to(input.rows, multiple);
+Sketches sketch_in_strips(Context& context, const SketchInput& input, float factor) {
+  const std::int64_t rows = round_up_to(input.rows, kWidth);
   const std::int64_t dimension = input.points.shape()[1];
   const auto values = context.allocate<float>({strips_for(rows), dimension, kWidth});
   const auto sizes = context.allocate<float>(rows);
