@@ -9,5 +9,5 @@ int current_cuda_device();
 
 }  // namespace voxnear::detail
 
-/// The entry point of the CUDA back end that answers that.
+/// Exported by the CUDA back end, where `current_cuda_device` finds it by name.
 extern "C" VOXNEAR_API int voxnear_current_device();

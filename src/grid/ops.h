@@ -107,7 +107,7 @@ struct MemberRun {
   std::int64_t end;
 };
 
-// Defined in construct.cpp.
+// Building a table.
 
 VOXNEAR_API extern Op<LeafTable(Context&, const Positions&)> from_positions_op;
 VOXNEAR_API extern Op<LeafTable(Context&, const AnyView& origins, const std::uint64_t* masks,
@@ -117,7 +117,7 @@ VOXNEAR_API extern Op<LeafTable(Context&, const AnyView& origins, const std::uin
 VOXNEAR_API extern Op<LeafTable(Context&, const AnyView& mask)> from_dense_op;
 VOXNEAR_API extern Op<LeafTable(Context&, std::span<const MemberRun>)> concat_op;
 
-// Defined in topology.cpp. A `Box` is one around the result.
+// New topologies. A `Box` is one around the result.
 
 /// Leaves out the voxels beyond the box.
 VOXNEAR_API extern Op<LeafTable(Context&, const LeafTable&, const Relation&, Side, const Box&)>
@@ -133,7 +133,7 @@ VOXNEAR_API extern Op<LeafTable(Context&, const LeafTable&, const LeafTable&)> m
 VOXNEAR_API extern Op<LeafTable(Context&, const LeafTable&, const LeafTable&, bool complement)>
     intersect_op;
 
-// Defined in query.cpp.
+// Lookups, lists of voxels and kernel maps.
 
 VOXNEAR_API extern Op<void(Context&, const LeafTable&, const Positions&, RowOutput)> lookup_op;
 VOXNEAR_API extern Op<void(Context&, const LeafTable&, const LeafTable& other, RowOutput)>
@@ -149,7 +149,7 @@ VOXNEAR_API extern Op<KernelPairs(Context&, const LeafTable& fine, const LeafTab
                                   const Relation&, DType)>
     kernel_pairs_op;
 
-// Defined in nanovdb_write.cpp.
+// Writing NanoVDB.
 
 /// `names` is null, or has a whole name field for each member.
 VOXNEAR_API extern Op<void(Context&, const LeafTable&, const TransformsView&, const char* names,

@@ -9,7 +9,8 @@
 namespace voxnear::detail {
 namespace {
 
-/// Fewer points fit in a cache in any order, and their index may have no curve.
+/// A smaller cloud is not put in the order of the curve: it fits in a cache anyway, and its index
+/// might have to build a tree just to give that order.
 constexpr std::int64_t kFewestToOrder = 1 << 13;
 
 /// How many neighbours a tile may hold. A GPU needs millions of queries to be busy, and searches

@@ -48,7 +48,7 @@ class Toward {
                             ", 3] for the members or [", splits.rows,
                             ", 3] for the points, but has ", shape));
     }
-    // A point that is not finite may well have a place that is not.
+    // Places given for each point go unchecked, because a NaN point may well have a NaN place.
     if (each != point && toward->device().is_cpu()) check_finite(*toward);
     places_ = context.input(*toward);
     view_ = {each, toward->dtype() == DType::float64, places_.data(), splits};

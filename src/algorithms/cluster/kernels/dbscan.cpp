@@ -64,7 +64,7 @@ struct Chains {
   const std::int32_t* starts_before;
 };
 
-/// Each pair of chains is left to the points of the later one.
+/// Joins chains that touch. A point looks only at earlier chains, so each pair is tried one way.
 struct JoinChains {
   struct State {
     int chain;   ///< -1 unless the point is a core

@@ -20,7 +20,8 @@ template <class T>
 struct alignas(2 * sizeof(T)) Rank {
   using Bits = typename Real<T>::Bits;
 
-  /// Before the first sample, where the member's start beats infinity.
+  /// A point's rank before any sample is taken. Every finite point is then infinitely far, and the
+  /// member's start ranks above them all, so that it is taken first.
   VOXNEAR_DEVICE static Rank at_first(const MemberSamples& member, std::uint32_t row, bool finite) {
     const Bits s = row == member.start ? std::numeric_limits<Bits>::max()
                                        : bit_cast<Bits>(T{Real<T>::kInfinity});

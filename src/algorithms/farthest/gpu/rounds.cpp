@@ -17,7 +17,8 @@ namespace {
 
 constexpr int kThreads = 512;
 constexpr int kGroups = kThreads / Group::kLanes;
-/// A lane notes the round's samples in one word, so there may be 32 for each.
+/// The most contenders in a round, and so the most samples. Each lane keeps a bit for its share of
+/// the round's samples in one 32-bit word.
 constexpr int kContenders = 32 * Group::kLanes;
 
 /// Whether a sample can be nearer than `best` to a point in the box.
@@ -144,8 +145,8 @@ class Rounds {
     }
   }
 
-  /// Of the ranks in the first `bins` bins, lists `name_of(i)` for those of as many bins as fit,
-  /// and returns that number of bins.
+  /// Counts the ranks in the first `bins` bins, keeps as many whole bins as fit in `list`, and
+  /// appends `name_of(i) * kWidth + lane` for each rank in those. Returns the number of bins kept.
   template <class RankOf, class NameOf>
   VOXNEAR_DEVICE int list_best(int count, const Rank<T>& top, int bins, RankOf rank_of,
                                NameOf name_of, std::uint32_t* list, int* size) {

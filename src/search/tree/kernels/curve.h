@@ -165,8 +165,9 @@ struct HilbertWalk {
 /// The curves of all members.
 template <class T>
 struct Curve {
-  /// A cluster needs about two samples to get a part, so those without have about twice as many
-  /// points as this at most, however many clusters there are.
+  /// One point in this many is sampled. A cluster needs about two samples to get a part of its own,
+  /// so one that gets none has at most about twice this many points, however many clusters there
+  /// are.
   static constexpr int kRowsPerSample = 512;
 
   Curve(SplitsView splits, std::int64_t largest_member)

@@ -17,8 +17,8 @@ namespace voxnear::detail::search::tree {
 /// The work on one member. The samples of each part lie together, in random order.
 template <class T>
 struct Partitioner {
-  /// Each sample is compared with this many. The closest pair of a part is then as close as about
-  /// `kRowsPerSample / kCompared` of its points are to each one.
+  /// Each sample is compared with this many others, to find a part's closest pair. A typical point
+  /// has about `kRowsPerSample / kCompared` neighbours within that pair's distance.
   static constexpr int kCompared = 16;
 
   /// With fewer cells than this between that pair, a surface has over four points in each.
