@@ -39,8 +39,7 @@ struct PeriodicPairs {
 /// may be skewed or smaller than the radius, and points may lie outside it. Distances are computed
 /// in float64 and rounded once, so the bytes are the same on every device.
 ///
-/// The results are in the memory of the points. If the work is done there too, it waits three
-/// times.
+/// The results are in the memory of the points. It waits three times if it works there too.
 VOXNEAR_API PeriodicPairs periodic_pairs(const AnyView& points, double radius, const AnyView& cell,
                                          const PeriodicOptions& options = {},
                                          const Stream& stream = {});

@@ -165,9 +165,8 @@ struct HilbertWalk {
 /// The curves of all members.
 template <class T>
 struct Curve {
-  /// One point in this many is sampled. A cluster needs about two samples to get a part of its own,
-  /// so one that gets none has at most about twice this many points, however many clusters there
-  /// are.
+  /// One point in this many is sampled. A cluster needs about two samples to get its own part, so
+  /// one that gets none has at most about twice this many points, whatever the number of clusters.
   static constexpr int kRowsPerSample = 512;
 
   Curve(SplitsView splits, std::int64_t largest_member)
