@@ -23,34 +23,33 @@ struct PlanMaps;
 ///
 /// A voxel may have several rows, its *copies*, and each gets an output row. In a submanifold
 /// convolution each is its own centre tap, and other voxels read the first. Under any other plan
-/// they read the copies' sum.
+/// they read the copies' sum, or in max pooling their maximum.
 class VOXNEAR_API Sites {
  public:
   /// The grid's voxels, in the grid's order.
   explicit Sites(GridBatch grid);
 
   /// `indices` is `[N, 1 + d]` int32 or int64: each row's member, from 0 up to `batch_size`, and
-  /// then its coordinates on the last d of the three axes. Rows may come in any order.
+  /// then its coordinates on the last d of the three axes. Rows may come in any order. The axes
+  /// that `indices` lacks are 0, and need a kernel size and stride of 1 and no padding: a 3 x 3
+  /// kernel on two axes is `{1, 3, 3}`.
   Sites(const AnyView& indices, std::int64_t batch_size, std::optional<Device> device = {},
         const Stream& stream = {});
 
   [[nodiscard]] const GridBatch& grid() const { return grid_; }
   [[nodiscard]] std::int64_t rows() const;
 
-  /// `[rows, 1 + axes]`: each row's member and its last `axes` coordinates.
+  /// `[rows, 1 + axes]`: each row's member and its last `axes` coordinates. Throws a `ValueError`
+  /// if an axis that this leaves out has a coordinate other than 0.
   [[nodiscard]] Array<std::int32_t> indices(int axes = 3, const Stream& stream = {}) const;
 
   /// As `GridBatch::conv_plan`, for features in this order. A new output has its grid's order.
-  [[nodiscard]] ConvPlan conv_plan(const PerAxis& kernel_size, const PerAxis& stride = 1,
-                                   const std::optional<PerAxis>& padding = {},
-                                   const PerAxis& dilation = 1,
-                                   const std::optional<PerAxis>& shape = {},
-                                   const Sites* output = nullptr, const Stream& stream = {}) const;
-
-  /// For voxnear's own use. Null for the grid's order.
-  [[nodiscard]] const detail::RowOrder* order() const { return order_.get(); }
+  [[nodiscard]] ConvPlan conv_plan(const PerAxis& kernel_size,
+                                   const PlanOptions<Sites>& options = {},
+                                   const Stream& stream = {}) const;
 
  private:
+  friend struct detail::RowOrder;
   std::shared_ptr<detail::RowOrder> order_;
   GridBatch grid_;
 };
@@ -69,12 +68,11 @@ class VOXNEAR_API ConvPlan {
   /// The same pairs, with the same tap numbers, from the output to the input. It costs nothing.
   [[nodiscard]] ConvPlan transposed() const;
 
-  // For voxnear's own use.
-
-  ConvPlan(Sites input, Sites output, const detail::PlanMaps& maps);
-  [[nodiscard]] const detail::PlanMaps& maps() const { return *maps_; }
-
  private:
+  friend class Sites;
+  friend struct detail::PlanMaps;
+  ConvPlan(Sites input, Sites output, const detail::PlanMaps& maps);
+
   Sites input_;
   Sites output_;
   std::shared_ptr<const detail::PlanMaps> maps_;
@@ -84,13 +82,17 @@ class VOXNEAR_API ConvPlan {
 enum class WeightLayout : std::uint8_t { taps_in_out, out_taps_in };
 
 struct ConvOptions {
+  /// Of the weight that is given, and of the result of `conv_weight_gradient`.
   WeightLayout layout = WeightLayout::taps_in_out;
   /// Lets tensor cores round the factors of float32 products to 10 bits of mantissa.
   bool allow_tf32 = false;
 };
 
 // Features are float16, bfloat16, float32 or float64, and are summed in float32 or float64. A
-// weight and a bias have the features' type, or float32 beside a 16-bit type. None of these calls
+// weight and a bias have the features' type, or float32 beside a 16-bit type. The widths `in` and
+// `out` are from 1 to 2^20; any other is a `ValueError`.
+//
+// These calls run on the plan's device, and the result is in the memory of the first argument. None
 // waits for a device that holds its arguments, and each gives the same bytes on every run.
 
 /// `[output rows, out]`: the bias, plus the sum over each row's taps of the features there,

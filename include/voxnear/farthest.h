@@ -1,8 +1,10 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "voxnear/array.h"
@@ -13,21 +15,30 @@
 
 namespace voxnear {
 
-/// How many points to take: one number, one for each member, or a part of each member.
-struct SampleCount {
-  SampleCount(std::int64_t all) : counts{all} {}
-  SampleCount(std::vector<std::int64_t> each) : counts(std::move(each)), shared(false) {}
+namespace detail {
+class SampleQuota;
+}
 
-  /// `ceil(ratio * n)` of a member with n finite points.
+/// How many points to take: one number, one for each member, or a part of each member.
+class SampleCount {
+ public:
+  SampleCount(std::int64_t all) : value_(all) {}
+  SampleCount(std::vector<std::int64_t> each) : value_(std::move(each)) {}
+  /// A fraction is not a count: use `of_ratio`.
+  template <std::floating_point T>
+  SampleCount(T) = delete;
+
+  /// `ceil(ratio * n)` of a member with n finite points. Sampling throws a `ValueError` unless the
+  /// ratio is from 0 to 1.
   static SampleCount of_ratio(double ratio) {
     SampleCount count(0);
-    count.ratio = ratio;
+    count.value_ = ratio;
     return count;
   }
 
-  std::vector<std::int64_t> counts;
-  bool shared = true;
-  std::optional<double> ratio;
+ private:
+  friend class detail::SampleQuota;
+  std::variant<std::int64_t, std::vector<std::int64_t>, double> value_;
 };
 
 struct FarthestOptions {
@@ -59,11 +70,14 @@ struct Samples {
 
 /// Exact farthest-point sampling of `[N, d]` float32 or float64 points. Each sample after the first
 /// is the point farthest from those taken, and the lowest row among equals. No row is taken twice,
-/// nor one that is not finite, so a small member gives all it has. Waits once, unless it pads.
+/// nor one that is not finite, so a small member gives all it has.
+///
+/// The samples are in the memory of the points. If the work is done there too, it waits once,
+/// unless it pads.
 VOXNEAR_API Samples farthest_points(const AnyView& points, const SampleCount& count,
                                     const FarthestOptions& options = {}, const Stream& stream = {});
 
-/// The same for the points of an index, in its metric.
+/// The same for the points of an index, in its metric. The samples are where its points came from.
 VOXNEAR_API Samples farthest_points(const NeighborIndex& index, const SampleCount& count,
                                     const FarthestOptions& options = {}, const Stream& stream = {});
 

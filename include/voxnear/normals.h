@@ -21,6 +21,9 @@ struct NormalOptions {
   std::optional<AnyView> toward = {};
   /// For points: where the work is done; by default where they are.
   std::optional<Device> device = {};
+  /// For points: whether to check row splits that are on a GPU, which costs one wait.
+  /// A batch too large for one tile of neighbour lists waits for them anyway.
+  bool check = true;
 };
 
 /// Both are `[N, 3]` of the points' type. Rows with fewer than three neighbours are NaN.
@@ -30,11 +33,14 @@ struct Normals {
 };
 
 /// For each of the `[N, 3]` points, the direction in which its k nearest, itself included, spread
-/// least. The bytes are the same on every device. Never waits, apart from checking row splits.
+/// least. The bytes are the same on every device.
+///
+/// Throws a `ValueError` unless k is at least 3. The results are in the memory of the points. If
+/// the work is done there too, it waits only to check row splits.
 VOXNEAR_API Normals normals(const AnyView& points, std::int64_t k = 16,
                             const NormalOptions& options = {}, const Stream& stream = {});
 
-/// The same for the points of an index.
+/// The same for the points of an index. The results are where its points came from.
 VOXNEAR_API Normals normals(const NeighborIndex& index, std::int64_t k = 16,
                             const NormalOptions& options = {}, const Stream& stream = {});
 

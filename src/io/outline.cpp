@@ -1,12 +1,12 @@
 #include "io/outline.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstddef>
+#include <exception>
 #include <memory>
 #include <utility>
 
+#include "grid/nanovdb/kernels/records.h"
 #include "io/checksum.h"
 
 namespace voxnear::detail::nvdb {
@@ -14,34 +14,8 @@ namespace {
 
 constexpr std::int64_t kLeafBytes = sizeof(IndexLeaf);
 
-IndexLeaf leaf_of(const TableView& table, std::int64_t i) {
-  IndexLeaf leaf{{}, {}, kHasBoxes, table.masks[i], table.rows[i]};
-  leaf.rows.first += 1;
-  std::uint8_t seen[3] = {};  // along each axis, a bit for each place that has a voxel
-  for (int row = 0; row < 64; ++row) {
-    const auto zs = static_cast<std::uint8_t>(leaf.mask.words[row / 8] >> (row % 8 * 8));
-    if (zs == 0) continue;
-    seen[0] |= 1U << (row / 8);
-    seen[1] |= 1U << (row % 8);
-    seen[2] |= zs;
-  }
-  const std::int32_t corner[3] = {table.leaves[i].x, table.leaves[i].y, table.leaves[i].z};
-  for (int axis = 0; axis < 3; ++axis) {
-    const int first = std::countr_zero(seen[axis]);
-    leaf.low[axis] = corner[axis] + first;
-    leaf.extent[axis] = static_cast<std::uint8_t>(7 - std::countl_zero(seen[axis]) - first);
-  }
-  return leaf;
-}
-
 Box leaf_box(const Bytes& outline, std::int64_t i) {
-  const auto leaf = load<IndexLeaf>(outline, kEmptyGridBytes + i * kLeafBytes);
-  Box box;
-  for (int axis = 0; axis < 3; ++axis) {
-    box.low[axis] = leaf.low[axis];
-    box.high[axis] = leaf.low[axis] + leaf.extent[axis];
-  }
-  return box;
+  return stored_box(load<IndexLeaf>(outline, kEmptyGridBytes + i * kLeafBytes));
 }
 
 /// Moves what follows the root by `bytes`, in a head.
@@ -72,20 +46,35 @@ void expand_level(std::int64_t count, const std::int32_t* starts, std::int64_t c
   }
 }
 
-/// Where the tiles start and the leaves do, if the outline is worth having and tells everything.
+/// Stops the pieces of a grid that has no outline.
+struct NeededWhole : std::exception {};
+
+/// None if the head is damaged. Reading the grid whole then reports that, with the file's name.
+std::optional<TreePlan> plan_of(const GridHead& head, std::int64_t size) {
+  try {
+    check_frame(head, size, {});
+    return check_grid(head, 0, {}).plan;
+  } catch (const FormatError&) {
+    return {};
+  }
+}
+
+/// The range of bytes that an outline leaves out, from the root's tiles up to the leaves. There is
+/// none unless that is at least half of the grid, and the leaves alone determine it.
 std::optional<std::pair<std::int64_t, std::int64_t>> dispensable(const GridHead& head,
                                                                  std::int64_t size) {
-  check_frame(head, size, {});
-  const TreePlan plan = check_grid(head, 0, {}).plan;
-  const std::int64_t leaves_at = plan.nodes[kLeafLevel].begin;
+  const std::optional<TreePlan> plan = plan_of(head, size);
+  if (!plan) return {};
+  const std::int64_t leaves_at = plan->nodes[kLeafLevel].begin;
   const bool has_tiles = std::ranges::any_of(head.tree.tile_counts, [](auto n) { return n > 0; });
   const bool blind_follows = head.grid.blind_count == 0 || head.grid.blind_offset >= leaves_at;
   const bool has_boxes = (head.grid.flags & kHasBoxes) != 0;
-  if (has_tiles || !blind_follows || !has_boxes || leaves_at < size / 2 || leaves_at < plan.tiles ||
-      std::cmp_not_equal(head.grid.grid_size, size) || !has_running_checksums(head)) {
+  if (has_tiles || !blind_follows || !has_boxes || leaves_at < size / 2 ||
+      leaves_at < plan->tiles || std::cmp_not_equal(head.grid.grid_size, size) ||
+      !has_running_checksums(head)) {
     return {};
   }
-  return std::pair{plan.tiles, leaves_at};
+  return std::pair{plan->tiles, leaves_at};
 }
 
 }  // namespace
@@ -98,15 +87,10 @@ Bytes outline_of(Context& host, const GridBatch& member, const Stream& stream) {
   host.zero(outline);
   const TableView view = table.view();
   for (std::int64_t i = 0; i < table.leaves(); ++i) {
-    store(outline, kEmptyGridBytes + i * kLeafBytes, leaf_of(view, i));
+    store(outline, kEmptyGridBytes + i * kLeafBytes, leaf_record(view, i, 0));
     head.box = head.box + leaf_box(outline, i);
   }
-  const Transform& transform = member.members().transforms().front();
-  for (int axis = 0; axis < 3; ++axis) {
-    const double size = transform.voxel_size[axis];
-    head.grid.world_low[axis] = std::fma(head.box.low[axis], size, transform.origin[axis]);
-    head.grid.world_high[axis] = std::fma(head.box.high[axis] + 1.0, size, transform.origin[axis]);
-  }
+  write_world_bounds(head.grid, head.box, member.members().transforms().front());
   head.grid.flags |= kHasBoxes;
   head.grid.grid_size = head.grid.blind_offset = outline.size();
   head.grid.value_count = table.voxels() + 1;
@@ -162,10 +146,10 @@ std::optional<Outlined> read_outline(Context& host, std::int64_t size, const Pie
   std::pair<std::int64_t, std::int64_t> gap;
   const auto keep = [&](std::span<const std::uint8_t> piece) {
     if (at == 0) {
-      if (std::ssize(piece) < kHeadBytes) throw FormatError("the head comes in parts");
+      if (std::ssize(piece) < kHeadBytes) throw NeededWhole();
       std::memcpy(static_cast<void*>(&found.head), piece.data(), kHeadBytes);
       const auto range = dispensable(found.head, size);
-      if (!range) throw FormatError("the grid is needed whole");
+      if (!range) throw NeededWhole();
       gap = *range;
       found.outline = host.allocate<std::uint8_t>(size - (gap.second - gap.first));
     }
@@ -182,8 +166,8 @@ std::optional<Outlined> read_outline(Context& host, std::int64_t size, const Pie
   };
   try {
     grid(keep);
-  } catch (const FormatError&) {
-    return {};  // reading it whole names the fault, if there is one
+  } catch (const NeededWhole&) {
+    return {};
   }
   const Checksums stored{found.head.grid.checksum_head, found.head.grid.checksum_tail};
   if (at != size || sums.result() != stored) return {};

@@ -48,7 +48,7 @@ class Toward {
                             ", 3] for the members or [", splits.rows,
                             ", 3] for the points, but has ", shape));
     }
-    // A point that is not finite may well have a place that is not.
+    // Places given for each point go unchecked, because a NaN point may well have a NaN place.
     if (each != point && toward->device().is_cpu()) check_finite(*toward);
     places_ = context.input(*toward);
     view_ = {each, toward->dtype() == DType::float64, places_.data(), splits};
@@ -85,7 +85,8 @@ Normals normals(const AnyView& points, std::int64_t k, const NormalOptions& opti
                 const Stream& stream) {
   const Phase phase("normals");
   check_arguments(points, k, options.radius);
-  const NeighborIndex index(points, options.row_splits, {.device = options.device}, stream);
+  const NeighborIndex index(points, options.row_splits,
+                            {.device = options.device, .check = options.check}, stream);
   return normals_of(IndexState::of(index), k, options, stream);
 }
 

@@ -1,9 +1,9 @@
 #include "primitives/segments.h"
 
-#include <bit>
-
 #include "backend/executor.h"
+#include "primitives/integers.h"
 #include "primitives/kernels/elements.h"
+#include "primitives/partition_point.h"
 
 namespace voxnear::detail {
 namespace {
@@ -18,12 +18,9 @@ void find_starts(Executor& executor, const Segments& segments) {
   executor.for_each(
       "segment starts", (Executor::kIsGpu ? count : rows) + 1, [=] VOXNEAR_DEVICE(std::int64_t i) {
         if (Executor::kIsGpu) {
-          std::uint32_t low = 0;
-          for (auto high = static_cast<std::uint32_t>(rows); low < high;) {
-            const std::uint32_t middle = (low + high) / 2;
-            keys[middle] < i ? low = middle + 1 : high = middle;
-          }
-          starts[i] = static_cast<std::int32_t>(low);
+          const auto is_before = [&](std::uint32_t place) { return keys[place] < i; };
+          starts[i] = static_cast<std::int32_t>(
+              partition_point(0, static_cast<std::uint32_t>(rows), is_before));
           return;
         }
         const std::int64_t last = i < rows ? keys[i] : count;
@@ -51,8 +48,7 @@ Segments sort_into_segments(Context& context, const AnyView& segment_of, std::in
     if (!inside && segment != -1 && misfit != nullptr) atomic_min(misfit, rows[row]);
   });
   if (count > 0) {
-    executor.sort_pairs(segments.keys, segments.rows,
-                        static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))));
+    executor.sort_pairs(segments.keys, segments.rows, bits_for(count + 1));
   }
   find_starts(executor, segments);
   return segments;

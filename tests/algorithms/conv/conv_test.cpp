@@ -389,7 +389,7 @@ TEST_P(Conv, SortsRowsSoThatFewVisitedTapsAreUnused) {
   }
   const Sites sites = make_sites(shell);
   const ConvPlan plan = make_plan(sites, Window::centred(3), &sites);
-  const auto& map = plan.maps().forward;
+  const auto& map = detail::PlanMaps::of(plan).forward;
   const std::vector<std::int32_t> data = map.data.to_vector();
   const auto masks = data.end() - map.tiles();
   std::vector<std::int64_t> of_bands(map.tiles() / 8);
@@ -411,8 +411,7 @@ TEST_P(Conv, SurvivesEveryAllocationFailure) {
       upload(small_integers(indices.rows() * 3, 1), DType::float16, {indices.rows(), 3});
   const AnyArray w = upload(small_integers(8 * 3 * 3, 2), DType::float16, {8, 3, 3});
   expect_survives_every_allocation_failure(stream(), [&](const Stream& failing) {
-    const ConvPlan plan =
-        Sites(indices, 3, device(), failing).conv_plan(2, 2, {}, 1, {}, nullptr, failing);
+    const ConvPlan plan = Sites(indices, 3, device(), failing).conv_plan(2, {.stride = 2}, failing);
     const AnyArray y = conv(x, w, plan, {}, {}, failing);
     static_cast<void>(conv_input_gradient(y, w, plan, {}, failing));
     static_cast<void>(conv_weight_gradient(y, x, plan, {}, {}, failing));
@@ -445,10 +444,20 @@ TEST_P(Conv, NamesWhatIsWrong) {
       Sites(View<const std::int64_t>(std::array<std::int64_t, 2>{0, 1LL << 31}.data(), {1, 2}), 1,
             device()),
       ValueError, "fit in int32");
-  EXPECT_ERROR(sites.conv_plan(3, 1, {}, 1, 5), ValueError, "extent 5 they run from 0 to 5");
-  EXPECT_ERROR(sites.conv_plan(3, 1, -1), ValueError, "padding");
-  EXPECT_ERROR(sites.conv_plan(3, 1, {}, 0), ValueError, "dilation");
-  EXPECT_ERROR(sites.conv_plan(3, 1, {}, 1 << 30), ValueError, "span");
+  EXPECT_ERROR(sites.conv_plan(3, {.shape = 5}), ValueError, "extent 5 they run from 0 to 5");
+  EXPECT_ERROR(sites.grid().kernel_map(sites.grid(), 3, {.shape = 5}), ValueError, "extent 5");
+  EXPECT_ERROR(sites.conv_plan(3, {.padding = -1}), ValueError, "padding");
+  EXPECT_ERROR(sites.conv_plan(3, {.dilation = 0}), ValueError, "dilation");
+  EXPECT_ERROR(sites.conv_plan(3, {.dilation = 1 << 30}), ValueError, "span");
+}
+
+TEST_P(Conv, IndicesLeaveOutOnlyAxesThatAreZero) {
+  const Sites flat = make_sites({{0, 0, 4, 5}});
+  EXPECT_THAT(flat.indices(2, stream()).to_vector(), ::testing::ElementsAre(0, 4, 5));
+  EXPECT_ERROR(flat.indices(1, stream()), ValueError, "leaves out y, but that runs from 4 to 4");
+  const Sites thick(flat.conv_plan(3, {}, stream()).output());
+  EXPECT_ERROR(thick.indices(2, stream()), ValueError, "leaves out x, but that runs from -1 to 1");
+  EXPECT_EQ(make_sites({}).indices(1, stream()).rows(), 0);
 }
 
 TEST_P(Conv, IsNotRefusedForAVoxelThatAStrideSkips) {

@@ -1,11 +1,11 @@
 // The reductions of voxel_downsample. They take every element type, and sum in float64 or exactly.
 
-#include <bit>
-
 #include "algorithms/downsample/ops.h"
 #include "backend/executor.h"
+#include "primitives/integers.h"
 #include "primitives/kernels/elements.h"
 #include "primitives/kernels/reduce_segments.h"
+#include "primitives/partition_point.h"
 
 namespace voxnear::detail {
 namespace {
@@ -185,7 +185,7 @@ Array<std::uint32_t> sort_by_value(Executor& executor, const Segments& segments,
   executor.for_each("voxel keys of values", size, [=] VOXNEAR_DEVICE(std::int64_t i) {
     voxels[i] = minimum(static_cast<std::uint32_t>(inverse[rows[i]]), count);
   });
-  executor.sort_pairs(voxel_keys, sorted, static_cast<int>(std::bit_width(count)));
+  executor.sort_pairs(voxel_keys, sorted, bits_for(std::int64_t{count} + 1));
   return sorted;
 }
 
@@ -203,11 +203,9 @@ void write_modes(Executor& executor, const Segments& segments, const std::uint32
     if (voxel == count) return;
     const std::uint64_t key = values[rows[begin]];
     if (begin > starts[voxel] && values[rows[begin - 1]] == key) return;
-    std::int64_t last = begin;
-    for (std::int64_t beyond = starts[voxel + 1]; beyond - last > 1;) {
-      const std::int64_t middle = (last + beyond) / 2;
-      (values[rows[middle]] == key ? last : beyond) = middle;
-    }
+    const auto is_equal = [&](std::int64_t i) { return values[rows[i]] == key; };
+    const std::int64_t last =
+        partition_point<std::int64_t>(begin + 1, starts[voxel + 1], is_equal) - 1;
     atomic_max(best + voxel,
                static_cast<std::uint64_t>(last - begin) << 32 | ~static_cast<std::uint32_t>(begin));
   });

@@ -4,7 +4,8 @@
 // curve, under two levels of boxes that also know their farthest point.
 
 #include "algorithms/farthest/gpu/block_sampler.h"
-#include "search/tree/kernels/boxes.h"
+#include "primitives/partition_point.h"
+#include "search/common/boxes.h"
 
 namespace voxnear::detail::farthest {
 
@@ -72,7 +73,7 @@ VOXNEAR_DEVICE void fill_chunk(const Group& group, const Sampling& job, const Me
     for (int axis = 0; axis < kAxes; ++axis) chunk.leaves[leaf].axis[axis][lane] = point.axis[axis];
     chunk.leaves[leaf].row[lane] = row;
     chunk.s[leaf][lane] = rank.s;
-    const Box<T> box = search::tree::enclose(group, real ? Box<T>{point, point} : Box<T>::empty());
+    const Box<T> box = search::enclose(group, real ? Box<T>{point, point} : Box<T>::empty());
     const Rank<T> best = rank.best_in(group);
     if (lane == leaf) {
       own_box = box;
@@ -80,7 +81,7 @@ VOXNEAR_DEVICE void fill_chunk(const Group& group, const Sampling& job, const Me
     }
   }
   chunk.leaf_box[lane] = own_box;
-  const Box<T> box = search::tree::enclose(group, own_box);
+  const Box<T> box = search::enclose(group, own_box);
   if (lane == 0) chunk.box = box;
   chunk.store_best(group, own_best);
 }
@@ -92,11 +93,10 @@ Array<Chunk<T>> make_chunks(Executor& executor, const Sampling job) {
   Chunk<T>* chunks = all.data();
   executor.for_each_group(
       "fill chunks", all.size(), [=] VOXNEAR_DEVICE(const Group& group, std::int64_t i) {
-        std::int64_t g = 0;
-        for (std::int64_t beyond = job.splits.members; beyond - g > 1;) {
-          const std::int64_t middle = (g + beyond) / 2;
-          (Chunk<T>::first_of(job.splits.begin(middle)) <= i ? g : beyond) = middle;
-        }
+        const auto has_begun = [&](std::int64_t m) {
+          return Chunk<T>::first_of(job.splits.begin(m)) <= i;
+        };
+        const std::int64_t g = partition_point(1, job.splits.members, has_begun) - 1;
         const MemberSamples member = job.member(g);
         const std::int64_t number = i - Chunk<T>::first_of(member.begin);
         if (number < Chunk<T>::count_of(member)) fill_chunk(group, job, member, number, chunks[i]);

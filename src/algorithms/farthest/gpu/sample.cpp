@@ -1,9 +1,9 @@
 // Farthest points on a GPU, for the members in which every point is measured for every sample.
 
 #include "algorithms/farthest/gpu/block_sampler.h"
-#include "algorithms/farthest/kernels/separation.h"
 #include "core/checks.h"
 #include "core/knob.h"
+#include "search/common/distance.h"
 
 namespace voxnear::detail::farthest {
 void rounds768(Executor&, const Sampling&);
@@ -58,8 +58,7 @@ void sample_in_memory(Executor& executor, const Sampling job) {
             const T* point = points + row * d;
             Rank<T> rank = taken == 0 ? Rank<T>::at_first(member, row, row_is_finite(point, d))
                                       : Rank<T>{row == best.row ? -1 : s[row], row};
-            if (taken > 0)
-              rank.approach(separation_in(job.metric, point, points + best.row * d, d));
+            if (taken > 0) rank.approach(separation(job.metric, point, points + best.row * d, d));
             s[row] = rank.s;
             own.keep_better(rank);
           }

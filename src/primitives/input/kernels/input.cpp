@@ -6,7 +6,9 @@
 #include <limits>
 
 #include "backend/executor.h"
+#include "primitives/kernels/elements.h"
 #include "primitives/kernels/half.h"
+#include "primitives/partition_point.h"
 
 namespace voxnear::detail {
 namespace {
@@ -21,22 +23,7 @@ struct Integers {
   explicit Integers(const AnyView& view) : data(view.data()), dtype(view.dtype()) {}
 
   VOXNEAR_DEVICE std::int64_t operator[](std::int64_t i) const {
-    switch (dtype) {
-      case DType::int8:
-        return element<std::int8_t>(data, i);
-      case DType::uint8:
-        return element<std::uint8_t>(data, i);
-      case DType::int16:
-        return element<std::int16_t>(data, i);
-      case DType::uint16:
-        return element<std::uint16_t>(data, i);
-      case DType::int32:
-        return element<std::int32_t>(data, i);
-      case DType::uint32:
-        return element<std::uint32_t>(data, i);
-      default:
-        return element<std::int64_t>(data, i);
-    }
+    return load_integer(data, dtype, i);
   }
 
   const void* data;
@@ -133,16 +120,7 @@ void split_batch(Context& context, const AnyView& given, const Array<std::int64_
   const std::int64_t rows = given.size();
   std::int64_t* out = splits.data();
   Executor(context).for_each("split batch", splits.size(), [=] VOXNEAR_DEVICE(std::int64_t member) {
-    std::int64_t low = 0;
-    for (std::int64_t high = rows; low < high;) {
-      const std::int64_t middle = (low + high) / 2;
-      if (batch[middle] < member) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    out[member] = low;
+    out[member] = partition_point(0, rows, [&](std::int64_t row) { return batch[row] < member; });
   });
 }
 

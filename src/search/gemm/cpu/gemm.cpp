@@ -11,7 +11,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "search/gemm/cpu/gemm.cpp"
-#include "search/common/cpu/targets.h"
+#include "backend/cpu/targets.h"
 // The targets must be chosen before these.
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
@@ -179,7 +179,7 @@ class Gemm final : public Searcher {
         sketches_(sketch_in_strips(
             context,
             {cloud.points, cloud.splits.view(), 0, cloud.points.rows(), frames_, cloud.metric},
-            kWidth, 1)) {}
+            1)) {}
 
  private:
   void run(Context& /*context*/, const Search& search, const Pass& pass) const override {
