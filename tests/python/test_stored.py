@@ -3,6 +3,7 @@
 To add a release's: `python tests/python/test_stored.py`. Never change those of an earlier one.
 """
 
+import importlib
 import pickle
 import pickletools
 import tempfile
@@ -128,17 +129,29 @@ def test_every_name_in_a_released_pickle_is_found(module):
         assert found is getattr(package, name)
 
 
+def modules_named_by(objects):
+    """Those of voxnear and of laspy that a pickle names."""
+    codes = pickletools.genops(pickle.dumps(objects, protocol=2))
+    modules = {name.split()[0] for code, name, _ in codes if code.name == "GLOBAL"}
+    return {name for name in modules if name.startswith(("voxnear", "laspy"))}
+
+
 def test_new_pickles_name_no_private_module():
     grid, table = GridBatch.from_coords(IJK), HashMap(values={"rows": "int8"})
     index = NeighborIndex(np.float32(IJK))
     objects = [grid, grid.leaves(), table, table.values, index, index.knn(None, 1)]
     for package in (voxnear, voxnear.open3d):
         objects += [getattr(package, name) for name in package.__all__]
-    stored = pickle.dumps(objects, protocol=2)
-    names = [name for code, name, _ in pickletools.genops(stored) if code.name == "GLOBAL"]
-    modules = {name.split()[0] for name in names if name.startswith("voxnear")}
-    assert modules == {"voxnear", "voxnear.open3d"}
-    assert pickle.loads(stored)[0].coords().tolist() == IJK
+    assert modules_named_by(objects) == {"voxnear", "voxnear.open3d"}
+    assert pickle.loads(pickle.dumps(objects, protocol=2))[0].coords().tolist() == IJK
+
+
+@pytest.mark.usefixtures("torch")
+@pytest.mark.parametrize("name", ["voxnear.torch", "voxnear.dask"])
+def test_operators_pickle_by_their_public_names(name):
+    package = importlib.import_module(name)
+    operators = [getattr(package, each) for each in package.__all__]
+    assert modules_named_by(operators) == {name}
 
 
 if __name__ == "__main__":

@@ -122,5 +122,17 @@ def test_the_released_surface_is_whole():
     assert [name for name in now if now[name] != before.get(name)] == [], f"add to {LISTING.name}"
 
 
+@pytest.mark.usefixtures("torch")
+@pytest.mark.parametrize("name", ["voxnear", "voxnear.open3d", "voxnear.torch", "voxnear.dask"])
+def test_no_helper_looks_public(name):
+    module = importlib.import_module(name)
+    shown = {
+        each
+        for each, value in vars(module).items()
+        if not each.startswith("_") and getattr(value, "__name__", "") != f"{name}.{each}"
+    }
+    assert shown <= set(module.__all__)
+
+
 if __name__ == "__main__":
     print(*sorted(name + text for name, text in surface().items()), sep="\n")

@@ -17,9 +17,9 @@ Examples:
     [1, 0, 1, 2, 3, 4]
 """
 
-from voxnear._extras import need
+from voxnear import _extras, _released_names
 
-need("dask.array", "voxnear.dask", extra="dask")
+_extras.need("dask.array", "voxnear.dask", extra="dask")
 
 from voxnear.dask._cluster import dbscan  # noqa: E402
 from voxnear.dask._count import count  # noqa: E402
@@ -28,3 +28,5 @@ from voxnear.dask._nearest import knn, normals, outliers  # noqa: E402
 from voxnear.dask._reading import read_points  # noqa: E402
 
 __all__ = ["count", "dbscan", "knn", "normals", "outliers", "read_points", "voxel_downsample"]
+
+_released_names.publish(__name__)

@@ -9,7 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.utils import _pytree
 
+import voxnear
 from voxnear._arrays.arguments import integer
 
 if not hasattr(torch.library, "custom_op"):
@@ -27,6 +29,13 @@ _WAITS = {"tags": (_C.Tag.cudagraph_unsafe,)} if hasattr(_C.Tag, "cudagraph_unsa
 def size(value: Any, name: str) -> int:
     """An integer argument. One that `torch.compile` holds as a symbol stays one."""
     return value if type(value) in (int, torch.SymInt) else integer(value, name)
+
+
+def register_results() -> None:
+    """Names voxnear's named tuples, so that `torch.export.save` takes a module that returns one."""
+    for name in voxnear.__all__:
+        if hasattr(result := getattr(voxnear, name), "_fields"):
+            _pytree._register_namedtuple(result, serialized_type_name=f"voxnear.{name}")
 
 
 def _is_watched() -> bool:

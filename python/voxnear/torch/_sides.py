@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-import voxnear.torch
 from voxnear._structures.search import NeighborIndex
 from voxnear.torch._clouds import Integers, as_points, as_tensors
 from voxnear.torch._reduce import gather_rows
+from voxnear.torch._search import knn
 
 
 def _of_index(array: object, device: torch.device) -> Tensor:
@@ -77,7 +77,7 @@ class Side:
             clouds = [self.points.detach(), queries.points.detach()]
             if clouds[0].dtype != clouds[1].dtype:
                 clouds = [each.double() for each in clouds]
-            found = voxnear.torch.knn(
+            found = knn(
                 clouds[0],
                 clouds[1],
                 k,
