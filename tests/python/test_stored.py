@@ -146,6 +146,17 @@ def test_new_pickles_name_no_private_module():
     assert pickle.loads(pickle.dumps(objects, protocol=2))[0].coords().tolist() == IJK
 
 
+def test_a_cloud_from_las_pickles_with_a_version_and_without_private_classes(tmp_path):
+    made = voxnear.Cloud(IJK, {"height": np.float32(ROWS)[:, 0]}, "EPSG:25832")
+    voxnear.write_cloud(tmp_path / "made.las", made)
+    cloud = voxnear.read_cloud(tmp_path / "made.las")
+    assert modules_named_by(cloud) == {"voxnear"}
+    voxnear.write_cloud(tmp_path / "copy.las", pickle.loads(pickle.dumps(cloud)))
+    assert (tmp_path / "copy.las").read_bytes() == (tmp_path / "made.las").read_bytes()
+    with pytest.raises(voxnear.FormatError, match="stored in format 2 by a newer voxnear"):
+        cloud.__setstate__(cloud.__getstate__() | {"version": 2})
+
+
 @pytest.mark.usefixtures("torch")
 @pytest.mark.parametrize("name", ["voxnear.torch", "voxnear.dask"])
 def test_operators_pickle_by_their_public_names(name):

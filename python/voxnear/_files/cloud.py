@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxnear._arrays.stored import check_version
+from voxnear._files.las.header import Header
+
 Fields = dict[str, NDArray[Any]]
 
 # Files are converted this many rows at a time, which keeps the temporary arrays in the cache.
 CHUNK_ROWS = 1 << 18
+
+_PICKLE_VERSION = 1
 
 
 class FileWarning(UserWarning):
@@ -54,8 +59,10 @@ class Cloud:
                 )
         if not isinstance(crs, str | None):
             raise TypeError(f"crs must be a string such as 'EPSG:25832', or WKT, but is {crs!r}")
+        if not isinstance(header, Header | None):
+            raise TypeError(f"header must be that of a cloud read from LAS, but is {header!r}")
         self.crs = crs
-        self.header = header
+        self.header: Any = header
 
     def __len__(self) -> int:
         return len(self.points)
@@ -67,6 +74,20 @@ class Cloud:
 
     def __repr__(self) -> str:
         return f"Cloud({len(self)} {self.points.dtype} points, fields={list(self.fields)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "version": _PICKLE_VERSION,
+            "points": self.points,
+            "fields": self.fields,
+            "crs": self.crs,
+            "las": None if self.header is None else self.header.stored(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_version(state["version"], _PICKLE_VERSION, "this Cloud")
+        self.points, self.fields, self.crs = state["points"], state["fields"], state["crs"]
+        self.header = None if state["las"] is None else Header.restore(*state["las"])
 
 
 def row_chunks(count: int) -> Iterator[slice]:

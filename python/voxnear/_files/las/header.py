@@ -137,11 +137,24 @@ def _geo_keys_crs(keys: bytes, numbers: bytes) -> str | None:
 
 @dataclass(frozen=True)
 class Header:
-    """`fixed` is a `laspy.LasHeader` with no records and no extra bytes."""
+    """`fixed` is a `laspy.LasHeader` with no records and no extra bytes. If it was read from a
+    file, `source` is its bytes there."""
 
     fixed: Any
     extras: list[Extra]
     records: list[Record]
+    source: bytes = b""
+
+    def stored(self) -> tuple[bytes, list[tuple[Any, ...]]]:
+        """A header that was read, in built-in types alone, which any later release can open."""
+        return self.source, list(map(tuple, self.records))
+
+    @staticmethod
+    def restore(source: bytes, records: list[tuple[Any, ...]]) -> "Header":
+        """The inverse of `stored`."""
+        every = [Record(*record) for record in records]
+        header = _parse_header(source, [record for record in every if not record.extended])
+        return replace(header, records=every)
 
     def find(self, key: tuple[str, int]) -> bytes:
         return next((record.data for record in self.records if record.key == key), b"")
@@ -210,19 +223,24 @@ def _read_records(file: BinaryIO, count: int, end: int, extended: bool) -> list[
 
 def read_header(file: BinaryIO) -> Header:
     """The header, with the records that come before the points."""
-    laspy = need("laspy", "reading LAS")
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     start = file.read(_SMALLEST_HEADER)
     if len(start) < _SMALLEST_HEADER or not start.startswith(b"LASF"):
         raise FormatError("the file is cut, or is not LAS: it has no header that starts with LASF")
-    header_bytes, points_at, count, _, record_bytes = struct.unpack_from("<HIIBH", start, 94)
+    header_bytes, points_at, count = struct.unpack_from("<HII", start, 94)
     check_holds(points_at, "bytes before the points", size)
     check_holds(count, "variable-length records", points_at // _RECORD.size)
     if not _SMALLEST_HEADER <= header_bytes <= points_at:
         raise FormatError(f"the header is corrupt: it gives its own size as {header_bytes}")
-    alone = bytearray(start + file.read(header_bytes - len(start)))
-    records = _read_records(file, count, points_at, extended=False)
+    source = start + file.read(header_bytes - len(start))
+    return _parse_header(source, _read_records(file, count, points_at, extended=False))
+
+
+def _parse_header(source: bytes, records: list[Record]) -> Header:
+    laspy = need("laspy", "reading LAS")
+    header_bytes, points_at, _, _, record_bytes = struct.unpack_from("<HIIBH", source, 94)
+    alone = bytearray(source)
     struct.pack_into("<II", alone, 96, header_bytes, 0)
     try:
         fixed = laspy.LasHeader.read_from(io.BytesIO(alone))
@@ -230,7 +248,7 @@ def read_header(file: BinaryIO) -> Header:
         raise FormatError(f"the header is corrupt or unsupported: {error!r}") from error
     fixed.offset_to_point_data = points_at
     fixed.point_format.dimensions = list(fixed.point_format.standard_dimensions)
-    header = Header(fixed, [], records)
+    header = Header(fixed, [], records, source)
     taken = {*header.standard_fields, *(header.dtype.names or ())}
     extras = _parse_extras(header.find(EXTRA_BYTES), record_bytes - fixed.point_format.size, taken)
     return replace(header, extras=extras)

@@ -148,8 +148,6 @@ def _place_fields(header: Header, fields: Fields, note: Note) -> tuple[Header, F
 
 
 def write_las(path: Path, cloud: Cloud, note: Note) -> None:
-    if not isinstance(cloud.header, Header | None):
-        raise TypeError(f"header must be that of a cloud read from LAS, but is {cloud.header!r}")
     if not (finite := np.isfinite(cloud.points)).all():
         cloud = cloud.select(finite.all(axis=1))
         note(f"{len(finite) - len(cloud):,} points are not written: LAS holds only finite ones")
