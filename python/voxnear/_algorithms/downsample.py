@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxnear import _core
-from voxnear._arrays.arguments import choice, number
+from voxnear._arrays.arguments import choice, number, plain
 from voxnear._arrays.call import Array, Call
 from voxnear._arrays.gradients import warn_if_dropped
 from voxnear._arrays.points import shaped, take_points, take_rows
@@ -25,7 +25,7 @@ class Downsampled(NamedTuple):
 
 
 def _triple(value: Any, name: str) -> list[float]:
-    values = value.tolist() if hasattr(value, "tolist") else value
+    values = plain(value)
     if not isinstance(values, (tuple, list)):
         return [number(values, name)] * 3
     if np.shape(values) != (3,):

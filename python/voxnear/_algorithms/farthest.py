@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from voxnear import _core
 from voxnear._algorithms.clouds import index_of
-from voxnear._arrays.arguments import index_dtype_name, integer, number
+from voxnear._arrays.arguments import integer, number, plain, wide_rows
 from voxnear._arrays.call import Array, Call
 from voxnear._arrays.points import take_points
 from voxnear._structures.search import NeighborIndex
@@ -17,24 +17,24 @@ class Samples(NamedTuple):
     row_splits: Array
 
 
-def one_or_each(value: Any, name: str) -> int | list[int]:
+def _one_or_each(value: Any, name: str) -> int | list[int]:
     """One integer, or a list or an array with one for each member."""
-    values = value.tolist() if hasattr(value, "tolist") else value
+    values = plain(value)
     if isinstance(values, (list, tuple)):
         return [integer(each, name) for each in values]
     return integer(values, name)
 
 
-def count_or_ratio(count: Any, ratio: Any) -> int | float | list[int]:
+def _count_or_ratio(count: Any, ratio: Any) -> int | float | list[int]:
     """Whichever of the two arguments was given; a ratio is a float."""
     if (count is None) == (ratio is None):
         raise TypeError("give count or ratio, but not both")
-    return one_or_each(count, "count") if ratio is None else number(ratio, "ratio")
+    return _one_or_each(count, "count") if ratio is None else number(ratio, "ratio")
 
 
-def starts_of(start: Any) -> list[int]:
+def _starts(start: Any) -> list[int]:
     """The argument `start` as the bindings take it."""
-    starts = [] if start is None else one_or_each(start, "start")
+    starts = [] if start is None else _one_or_each(start, "start")
     return starts if isinstance(starts, list) else [starts]
 
 
@@ -78,8 +78,8 @@ def farthest_points(
         >>> voxnear.farthest_points([[0], [1], [4], [9]], 3).indices.tolist()
         [0, 3, 2]
     """
-    wanted, starts = count_or_ratio(count, ratio), starts_of(start)
-    wide = index_dtype_name(index_dtype) == "int64"
+    wanted, starts = _count_or_ratio(count, ratio), _starts(start)
+    wide = wide_rows(index_dtype)
     if isinstance(points, NeighborIndex):
         index_of(points, row_splits, device, stream, lengths=lengths, batch=batch)
         call = points._call(None, stream)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from voxnear import _core
-from voxnear._arrays.arguments import index_dtype_name, number
+from voxnear._arrays.arguments import index_dtype_name, number, plain
 from voxnear._arrays.call import Array, Call
 from voxnear._arrays.gradients import warn_if_dropped
 from voxnear._arrays.points import take_floats, take_points
@@ -19,7 +19,7 @@ class PeriodicPairs(NamedTuple):
 
 
 def _three_flags(periodic: Any) -> list[bool]:
-    given = periodic.tolist() if hasattr(periodic, "tolist") else periodic
+    given = plain(periodic)
     flags = given if isinstance(given, (list, tuple)) else [given] * 3
     if len(flags) != 3 or not all(flag in (False, True) for flag in flags):
         raise ValueError(f"periodic must be one bool or three, but is {periodic!r}")

@@ -35,6 +35,11 @@ def number(value: Any, name: str) -> float:
         raise ValueError(f"{name} must fit in float64, but is larger") from None
 
 
+def plain(value: Any) -> Any:
+    """A small array of any library, which may be on a GPU, as Python's own numbers and lists."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def choice(value: Any, name: str, choices: Collection[str]) -> str:
     """The value, which must be one of the strings in `choices`."""
     if not isinstance(value, str) or value not in choices:
@@ -63,6 +68,11 @@ def index_dtype_name(value: Any) -> str:
     if name not in ("int32", "int64"):
         raise TypeError(f"index_dtype must be int32 or int64, but is {name}")
     return name
+
+
+def wide_rows(index_dtype: Any) -> bool:
+    """Whether rows are asked for as int64."""
+    return index_dtype_name(index_dtype) == "int64"
 
 
 class splits_named:

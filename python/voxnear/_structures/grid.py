@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from voxnear import _core
-from voxnear._arrays.arguments import dtype_name, number
+from voxnear._arrays.arguments import dtype_name, number, plain, wide_rows
 from voxnear._arrays.call import HOST, Array, Call, Source
 from voxnear._arrays.device import CPU, to_device
 from voxnear._arrays.gradients import warn_if_dropped
@@ -19,7 +19,6 @@ from voxnear._structures.grid_arguments import (
     morphology,
     per_axis,
     per_member,
-    wide_rows,
 )
 
 if TYPE_CHECKING:
@@ -387,7 +386,7 @@ class GridBatch:
     def select(self, members: int | slice | Sequence[int], *, stream: Any = None) -> "GridBatch":
         """`grid[members]`, with a choice of stream."""
         size = len(self)
-        picked: Any = members.tolist() if hasattr(members, "tolist") else members
+        picked = plain(members)
         if isinstance(picked, slice):
             picked = range(size)[picked]
             if picked.step == 1:

@@ -5,14 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from voxnear._arrays.arguments import index_dtype_name, integer
-
-
-def _plain(value: Any) -> Any:
-    """Another library's array, which may be on a GPU, as something that NumPy takes."""
-    return (
-        value.tolist() if hasattr(value, "tolist") and not isinstance(value, np.ndarray) else value
-    )
+from voxnear._arrays.arguments import integer, plain
 
 
 def per_member(value: Any, name: str) -> object:
@@ -21,7 +14,7 @@ def per_member(value: Any, name: str) -> object:
         return (value, value, value)
     forms = f"{name} must be a number, three numbers or have shape [B, 3]"
     try:
-        array = np.asarray(_plain(value))
+        array = np.asarray(value if isinstance(value, np.ndarray) else plain(value))
     except ValueError:
         raise ValueError(f"{forms}, but is ragged") from None
     if array.dtype.kind not in "iuf":
@@ -38,17 +31,12 @@ def per_axis(value: Any, name: str) -> list[int]:
     """A factor, a kernel size or a stride, as three integers."""
     if type(value) is int and 0 <= value < 1 << 30:
         return [value, value, value]
-    value = value.tolist() if hasattr(value, "tolist") else value
+    value = plain(value)
     if not isinstance(value, (list, tuple)):
         return [integer(value, name)] * 3
     if len(value) != 3:
         raise ValueError(f"{name} must be one integer or three, but has {len(value)}")
     return [integer(each, name) for each in value]
-
-
-def wide_rows(index_dtype: Any) -> bool:
-    """Whether rows are asked for as int64."""
-    return index_dtype_name(index_dtype) == "int64"
 
 
 def member_index(value: Any, size: int) -> int:

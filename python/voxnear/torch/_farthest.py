@@ -10,7 +10,7 @@ from torch import Tensor
 
 from voxnear import _core
 from voxnear._algorithms.farthest import Samples
-from voxnear._arrays.arguments import number
+from voxnear._arrays.arguments import number, plain
 from voxnear._arrays.call import Call
 from voxnear._arrays.points import take_points
 from voxnear.torch._clouds import Integers, as_points, as_tensors
@@ -84,7 +84,7 @@ _OPERATORS = {
 
 def _sizes(values: Any, name: str) -> list[int]:
     """One integer, or one for each member, as a list."""
-    values = values.tolist() if hasattr(values, "tolist") else values
+    values = plain(values)
     return [size(each, name) for each in (values if isinstance(values, Sequence) else [values])]
 
 
