@@ -4,6 +4,7 @@ from typing import Any
 
 from voxnear._arrays.call import Array
 from voxnear._arrays.device import to_device
+from voxnear._arrays.points import refuse_number
 from voxnear._structures.search import NeighborIndex
 
 
@@ -15,11 +16,14 @@ def index_of(
     *,
     lengths: Array | None = None,
     batch: Array | None = None,
+    meant: str | None = None,
 ) -> NeighborIndex:
     """`points` if it is an index, else a new index of them.
 
+    `meant` names the argument that a number in the place of `row_splits` was probably meant for.
     A result with a row for each point goes back through `shaped(result, index._leading)`.
     """
+    refuse_number(row_splits, meant)
     if not isinstance(points, NeighborIndex):
         return NeighborIndex(
             points, row_splits, device=device, lengths=lengths, batch=batch, stream=stream

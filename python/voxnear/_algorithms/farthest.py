@@ -6,7 +6,7 @@ from voxnear import _core
 from voxnear._algorithms.clouds import index_of
 from voxnear._arrays.arguments import integer, number, plain, wide_rows
 from voxnear._arrays.call import Array, Call
-from voxnear._arrays.points import take_points
+from voxnear._arrays.points import refuse_number, take_points
 from voxnear._structures.search import NeighborIndex
 
 
@@ -80,6 +80,7 @@ def farthest_points(
     """
     wanted, starts = _count_or_ratio(count, ratio), _starts(start)
     wide = wide_rows(index_dtype)
+    refuse_number(row_splits, "start")
     if isinstance(points, NeighborIndex):
         index_of(points, row_splits, device, stream, lengths=lengths, batch=batch)
         call = points._call(None, stream)

@@ -62,7 +62,9 @@ def normals(
     """
     k = integer(k, "k")
     radius = None if radius is None else number(radius, "radius")
-    index = index_of(points, row_splits, device, stream, lengths=lengths, batch=batch)
+    index = index_of(
+        points, row_splits, device, stream, lengths=lengths, batch=batch, meant="radius"
+    )
     if index._needs_gradient and is_recording():
         warn_of_dropped_gradient("normals", None)
     with index._call(None, stream) as call:

@@ -51,7 +51,9 @@ def outliers(
         [False, False, False, False, True]
     """
     k, sigma = integer(k, "k"), number(sigma, "sigma")
-    index = index_of(points, row_splits, device, stream, lengths=lengths, batch=batch)
+    index = index_of(
+        points, row_splits, device, stream, lengths=lengths, batch=batch, meant="sigma"
+    )
     with index._call(None, stream) as call:
         return call.result(
             shaped(_core.outliers(index._index, k, sigma, call.stream), index._leading)

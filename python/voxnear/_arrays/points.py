@@ -169,8 +169,8 @@ def count_members(call: Call, batch: Any, name: str, members: int | None, check:
     return needed if members is None else members
 
 
-def refuse_number(row_splits: Any, meant: str) -> None:
-    """For a call in which `meant` is easily given in the place of `row_splits`."""
+def refuse_number(row_splits: Any, meant: str | None) -> None:
+    """Refuses a number as `row_splits`. `meant` is an argument that is easily put there."""
     if row_splits is None:
         return
     listed = isinstance(row_splits, (list, tuple))
@@ -178,9 +178,9 @@ def refuse_number(row_splits: Any, meant: str) -> None:
     if numbers and all(
         isinstance(each, (float, np.floating) if listed else Real) for each in numbers
     ):
+        hint = f"; if that is the {meant}, write {meant}={row_splits!r}" if meant else ""
         raise (TypeError if listed else ValueError)(
-            f"row_splits must be [B + 1] int32 or int64 offsets, but is {row_splits!r}; "
-            f"if that is the {meant}, write {meant}={row_splits!r}"
+            f"row_splits must be [B + 1] int32 or int64 offsets, but is {row_splits!r}{hint}"
         )
 
 

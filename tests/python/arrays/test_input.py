@@ -272,3 +272,20 @@ def test_a_dropped_gradient_warns_once_and_names_the_operator(torch):
     assert "Use voxnear.torch.knn" in str(caught[0].message)
     assert "Use voxnear.torch.radius" in str(caught[1].message)
     assert "Use voxnear.torch.reduce_rows" in str(caught[2].message)
+
+
+@pytest.mark.parametrize(
+    ("operator", "arguments", "ending"),
+    [
+        (voxnear.normals, (8, 0.5), "write radius=0.5"),
+        (voxnear.outliers, (8, 3.0), "write sigma=3.0"),
+        (voxnear.farthest_points, (2, 1), "write start=1"),
+        (voxnear.dbscan, (0.5, 3, 7), "offsets, but is 7"),
+    ],
+)
+def test_a_number_in_the_place_of_row_splits_gets_the_operators_own_hint(
+    operator, arguments, ending
+):
+    for points in (np.eye(3), voxnear.NeighborIndex(np.eye(3))):
+        with pytest.raises(ValueError, match=f"{ending}$"):
+            operator(points, *arguments)
