@@ -7,7 +7,8 @@ These arguments mean the same wherever they appear:
 
 - `row_splits`: `[B + 1]` offsets that cut `[N, ...]` rows into a batch. Its clouds or grids are
   called members, and member g is rows `row_splits[g]` up to `row_splits[g + 1]`.
-- `batch`: in place of `row_splits`, each row's member, sorted.
+- `batch`: in place of `row_splits`, each row's member, sorted. `batch_size` is the number of
+  members, which `batch` cannot tell if the last ones are empty.
 - `lengths`: for `[B, N, ...]` arrays, how many rows of each member are not padding.
 - `device`: where to work, such as "cpu", "cuda:0" or "sycl:0". None is where the data is.
 - `stream`: the CUDA stream or SYCL queue that orders the work: a `Stream`, one of PyTorch or CuPy,

@@ -59,6 +59,10 @@ class Sites(_Derived):
     def __len__(self) -> int:
         return self._sites.rows
 
+    def __repr__(self) -> str:
+        grid = self._grid
+        return f"Sites(rows={len(self)}, members={len(grid)}, device={grid.device!r})"
+
     @property
     def grid(self) -> GridBatch:
         """The distinct voxels."""
@@ -78,7 +82,7 @@ class Sites(_Derived):
         """A plan for features in the order of these rows.
 
         `kernel_size`, `stride`, `padding`, `dilation`, `shape` and `output` are those of
-        `GridBatch.conv_plan`. The output may be `Sites` too.
+        `GridBatch.conv_plan`.
         """
         sizes = kernel(kernel_size, stride, padding, dilation)
         return make_plan(self, sizes, extent(shape), output, stream)
@@ -126,6 +130,16 @@ class ConvPlan(_Derived):
         return self._output
 
     @property
+    def input_rows(self) -> int:
+        """The number of rows of the features that the plan reads."""
+        return self._maps.numbers[0]
+
+    @property
+    def output_rows(self) -> int:
+        """The number of rows that it writes."""
+        return self._maps.numbers[1]
+
+    @property
     def taps(self) -> int:
         """The volume of the kernel."""
         return self._maps.numbers[2]
@@ -140,8 +154,8 @@ class ConvPlan(_Derived):
         return self._of(self._maps.transposed(), self._output, self._input)
 
     def __repr__(self) -> str:
-        inputs, outputs, taps = self._maps.numbers[:3]
-        return f"ConvPlan({inputs} rows to {outputs}, {taps} taps, on {self.device})"
+        rows = f"{self.input_rows} rows to {self.output_rows}"
+        return f"ConvPlan({rows}, {self.taps} taps, on {self.device})"
 
 
 def as_operands(maps: _core.PlanMaps) -> tuple[Any, Any, list[int]]:

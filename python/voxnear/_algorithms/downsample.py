@@ -59,6 +59,7 @@ def voxel_downsample(
     *,
     lengths: Array | None = None,
     batch: Array | None = None,
+    batch_size: int | None = None,
     keep: str | None = None,
     order: str = "first",
     origin: Any = 0.0,
@@ -74,7 +75,7 @@ def voxel_downsample(
         points: `[N, 3]` points.
         voxel_size, origin: one number, or one for each axis.
         row_splits: `[B + 1]` offsets of the clouds of a batch.
-        lengths, batch: the other ways to give a batch, as for `NeighborIndex`.
+        lengths, batch, batch_size: the other ways to give a batch, as for `NeighborIndex`.
         features: an `[N, ...]` array, or a dict of them.
         reduce: how a voxel's features become one row, or a dict with a way for each: "mean", "sum",
             "min", "max", "mode" (the most frequent value; the least of several), "first", or
@@ -103,7 +104,9 @@ def voxel_downsample(
     given = (array for _, array, _ in fields)
     warn_if_dropped("voxel_downsample", "voxnear.torch.reduce_rows over inverse", points, *given)
     with Call.build(points, device, stream) as call:
-        cloud = take_points(call, points, "points", row_splits, lengths=lengths, batch=batch)
+        cloud = take_points(
+            call, points, "points", row_splits, lengths=lengths, batch=batch, members=batch_size
+        )
         merged, reduced, splits, inverse = _core.voxel_downsample(
             cloud.array,
             _triple(voxel_size, "voxel_size"),

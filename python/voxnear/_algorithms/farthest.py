@@ -47,6 +47,7 @@ def farthest_points(
     ratio: float | None = None,
     lengths: Array | None = None,
     batch: Array | None = None,
+    batch_size: int | None = None,
     index_dtype: Any = "int32",
     device: Any = None,
     stream: Any = None,
@@ -63,7 +64,7 @@ def farthest_points(
         start: the first sample, as a row within its cloud: one number, or one for each. Without it,
             or if that point is not finite, a cloud starts at its first finite row.
         ratio: takes `ceil(ratio * n)` from a cloud of n finite points, in place of `count`.
-        lengths, batch: the other ways to give a batch, as for `NeighborIndex`.
+        lengths, batch, batch_size: the other ways to give a batch, as for `NeighborIndex`.
         index_dtype: int32 or int64.
 
     Returns:
@@ -90,7 +91,9 @@ def farthest_points(
         rows, splits, leading = (
             (points._index, None, points._leading)
             if isinstance(points, NeighborIndex)
-            else take_points(call, points, "points", row_splits, lengths=lengths, batch=batch)
+            else take_points(
+                call, points, "points", row_splits, lengths=lengths, batch=batch, members=batch_size
+            )
         )
         arrays = _core.farthest_points(
             rows,

@@ -92,6 +92,7 @@ def take_coordinates(
     lengths: Array | None,
     batch: Array | None,
     members: int | None = None,
+    axes: int | None = None,
     check: bool = True,
 ) -> Points:
     """`take_points` for integer coordinates. Only with `lengths` do they become float64, since no
@@ -99,7 +100,6 @@ def take_coordinates(
     array: Any = call.array(ijk, "ijk")
     if array.ndim == 2 and row_splits is lengths is batch is None:
         return Points(array, None, None)
-    axes = None if members is None else 3
     splits, leading = _members(
         call, array.shape, "ijk", row_splits, lengths, batch, members, axes, check
     )

@@ -22,7 +22,7 @@ from voxnear._structures.grid_arguments import (
 )
 
 if TYPE_CHECKING:
-    from voxnear._algorithms.conv import ConvPlan
+    from voxnear._algorithms.conv import ConvPlan, Sites
 
 # One integer, or one for each axis.
 PerAxis = int | Sequence[int]
@@ -107,6 +107,7 @@ class GridBatch:
         *,
         lengths: Array = None,
         batch: Array = None,
+        batch_size: int | None = None,
         return_inverse: Literal[False] = False,
         index_dtype: Any = "int32",
         stream: Any = None,
@@ -124,6 +125,7 @@ class GridBatch:
         *,
         lengths: Array = None,
         batch: Array = None,
+        batch_size: int | None = None,
         return_inverse: Literal[True],
         index_dtype: Any = "int32",
         stream: Any = None,
@@ -140,6 +142,7 @@ class GridBatch:
         *,
         lengths: Array = None,
         batch: Array = None,
+        batch_size: int | None = None,
         return_inverse: bool = False,
         index_dtype: Any = "int32",
         stream: Any = None,
@@ -153,7 +156,7 @@ class GridBatch:
         with Call.build(points, device, stream) as call:
             refuse_number(row_splits, "voxel_size")
             xyz, splits, leading = take_points(
-                call, points, "points", row_splits, lengths=lengths, batch=batch
+                call, points, "points", row_splits, lengths=lengths, batch=batch, members=batch_size
             )
             grid = _core.GridBatch.from_points(xyz, splits, *_place(call, voxel_size, origin))
             if not return_inverse:
@@ -172,6 +175,7 @@ class GridBatch:
         *,
         lengths: Array = None,
         batch: Array = None,
+        batch_size: int | None = None,
         stream: Any = None,
     ) -> "GridBatch":
         """The voxels at the `[N, 3]` int32 or int64 coordinates `ijk`, which may repeat.
@@ -180,7 +184,9 @@ class GridBatch:
         """
         with Call.build(ijk, device, stream) as call:
             refuse_number(row_splits, "voxel_size")
-            rows, splits, _ = take_coordinates(call, ijk, row_splits, lengths=lengths, batch=batch)
+            rows, splits, _ = take_coordinates(
+                call, ijk, row_splits, lengths=lengths, batch=batch, members=batch_size
+            )
             if lengths is None:
                 grid = _core.GridBatch.from_coords(rows, splits, *_place(call, voxel_size, origin))
                 return cls._of(grid, call.source)
@@ -497,7 +503,7 @@ class GridBatch:
         padding: PerAxis | None = None,
         dilation: PerAxis = 1,
         shape: PerAxis | None = None,
-        output: "GridBatch | None" = None,
+        output: "Sites | GridBatch | None" = None,
         *,
         stream: Any = None,
     ) -> "ConvPlan":
@@ -505,8 +511,8 @@ class GridBatch:
 
         Args:
             kernel_size, stride, padding, dilation, shape: as for `conv_grid`.
-            output: the grid whose rows the plan writes. By default it is that of `conv_grid`. This
-                grid itself gives a submanifold convolution.
+            output: the grid or the `Sites` whose rows the plan writes. By default it is the grid
+                of `conv_grid`. This grid itself gives a submanifold convolution.
         """
         from voxnear._algorithms.conv import make_plan  # which imports this module
 
@@ -579,7 +585,14 @@ class GridBatch:
         with self._call(stream, ijk) as call:
             grid, wide = self._grid, wide_rows(index_dtype)
             rows, splits, leading = take_coordinates(
-                call, ijk, row_splits, lengths=lengths, batch=batch, members=grid.size, check=check
+                call,
+                ijk,
+                row_splits,
+                lengths=lengths,
+                batch=batch,
+                members=grid.size,
+                axes=3,
+                check=check,
             )
             find = (
                 grid.lookup

@@ -32,13 +32,13 @@ def interpolate(
     Args:
         features: `[N, ...]` or `[B, N, ...]` of a floating type, with a row for each point.
         points: `[N, d]` or `[B, N, d]`; or a `NeighborIndex`, if they need no gradient.
-        queries: `[Q, d]` or `[B, Q, d]`.
+        queries: `[Q, d]`, `[B, Q, d]`, or one of `[d]`.
         k: how many points to blend. A smaller cloud blends all it has.
         row_splits and the rest: the clouds of the points and of the queries, as for `knn`.
 
     Returns:
-        `[Q, ...]` or `[B, Q, ...]` of the features' type. A query that is padding, is not finite or
-        has no points gets 0.
+        A row of the features' type for each query, under the queries' leading axes. A query that
+        is padding, is not finite or has no points gets 0.
 
     Raises:
         ValueError, TypeError: an argument, which the message names, is not as described.
@@ -46,6 +46,8 @@ def interpolate(
     check_tensor(features, "features")
     if not features.is_floating_point():
         raise TypeError(f"features must be of a floating type, but is {features.dtype}")
+    is_single = isinstance(queries, Tensor) and queries.dim() == 1
+    queries = queries[None] if is_single else queries
     place = features.device, "l2"
     known = Side(points, "points", *place, (row_splits, batch, lengths))
     wanted = Side(queries, "queries", *place, (query_row_splits, query_batch, query_lengths))
@@ -72,4 +74,5 @@ def interpolate(
     near = gather_rows(features.flatten(0, len(leading) - 1), rows)
     weights = weights.to(torch.promote_types(features.dtype, torch.float32))
     weights = weights.view(*rows.shape, *[1] * (near.dim() - rows.dim()))
-    return (near * weights).sum(rows.dim() - 1).to(features.dtype)
+    blended = (near * weights).sum(rows.dim() - 1).to(features.dtype)
+    return blended[0] if is_single else blended

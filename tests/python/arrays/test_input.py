@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -289,3 +290,16 @@ def test_a_number_in_the_place_of_row_splits_gets_the_operators_own_hint(
     for points in (np.eye(3), voxnear.NeighborIndex(np.eye(3))):
         with pytest.raises(ValueError, match=f"{ending}$"):
             operator(points, *arguments)
+
+
+def test_batch_size_keeps_the_empty_members_at_the_end(device):
+    points, given = np.eye(3, dtype=np.int32), {"batch": [0, 0, 1], "device": device}
+    for build in (
+        partial(voxnear.GridBatch.from_points, points),
+        partial(voxnear.GridBatch.from_coords, points),
+        partial(voxnear.voxel_downsample, points, 0.5),
+        partial(voxnear.farthest_points, points, 5),
+    ):
+        assert build(batch_size=4, **given).row_splits.tolist() == [0, 2, 3, 3, 3]
+        with pytest.raises(ValueError, match="batch names member 1, but there are only 1"):
+            build(batch_size=1, **given)

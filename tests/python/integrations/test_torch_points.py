@@ -146,6 +146,12 @@ def test_interpolate_and_its_gradients(torch_device, form):
     assert_same(found, joined(expected, form)[0].nan_to_num(), [x for each in inputs for x in each])
 
 
+def test_a_single_query_drops_the_leading_axis(torch_device):
+    (features,), (points,), (queries,) = (clouds([9], torch_device, seed) for seed in range(3))
+    expected = interpolate_slowly(features, points, queries, 3)[0]
+    assert_same(interpolate(features, points, queries[0]), expected, [features, points, queries])
+
+
 def test_interpolating_at_the_points_gives_their_features(torch_device):
     (points,) = clouds([50], torch_device, 6, dtype=torch.float32)
     features = torch.randn(50, 2, 4, device=torch_device).half()
