@@ -14,7 +14,7 @@ from voxnear._arrays.arguments import integer
 from voxnear._arrays.call import HOST, Call
 from voxnear._arrays.device import CPU, to_device
 from voxnear._arrays.libraries import NUMPY, library_of
-from voxnear._arrays.points import take_points
+from voxnear._arrays.points import take_floats, take_points
 from voxnear.dask._graph import Graph
 
 # Dask's cost for the tasks of this many rows is small beside the work, which takes about 400 MB.
@@ -59,8 +59,13 @@ def _as_numpy(call: Call, taken: Any) -> NDArray[Any]:
 
 
 def _plain(array: Any, name: str, list_dtype: str | None = None) -> NDArray[Any]:
+    """An array in memory as NumPy's. Only coordinates have a `list_dtype`, and may be widened."""
     with Call(CPU, HOST) as call:
-        return _as_numpy(call, call.array(array, name, list_dtype))
+        if not str(getattr(array, "dtype", "")).endswith("bfloat16"):
+            return _as_numpy(call, call.array(array, name, list_dtype))
+        if list_dtype is None:
+            raise TypeError(f"{name} cannot be bfloat16 on Dask, whose chunks are NumPy's")
+        return _as_numpy(call, take_floats(call, array, name))
 
 
 def _tidy(array: Any, name: str) -> Any:
@@ -95,18 +100,24 @@ def _floats(block: NDArray[Any], name: str, dtype: str | None) -> NDArray[Any]:
 
 def as_points(points: Any, axes: int | None = None) -> Any:
     """`[N, d]` points of the type that a call in memory would give them. `axes` demands a d."""
-    return _as_floats(points, "points", None, axes)
+    return _as_floats(_lazy(points, "points", "float64"), "points", None, axes)
 
 
-def as_queries(queries: Any, points: Any) -> Any:
-    """`[Q, d]` queries of the points' type, or None."""
+def as_queries(queries: Any, points: Any) -> tuple[Any, int | slice]:
+    """`[Q, d]` queries of the points' type, or None; and the rows of a result that answer them.
+
+    One query of `[d]` is answered by row 0, which drops the leading axis.
+    """
     if queries is None:
-        return None
-    return _as_floats(queries, "queries", points.dtype.name, points.shape[1])
+        return None, slice(None)
+    dtype, axes = points.dtype.name, points.shape[1]
+    array = _lazy(queries, "queries", dtype)
+    if array.shape == (axes,):
+        return _as_floats(array[None], "queries", dtype, axes), 0
+    return _as_floats(array, "queries", dtype, axes), slice(None)
 
 
 def _as_floats(array: Any, name: str, dtype: str | None, axes: int | None) -> Any:
-    array = _lazy(array, name, dtype)
     if array.ndim != 2 or array.shape[1] != (axes or max(array.shape[1], 1)):
         raise ValueError(f"{name} must be [N, {axes or 'd'}], but is {list(array.shape)}")
     meta = _floats(no_rows(array), name, dtype)

@@ -119,11 +119,11 @@ def count(
     `points`, `queries`, `exclude_self` and the errors are those of `knn`.
     """
     points = as_points(points)
-    queries, radius = as_queries(queries, points), number(radius, "radius")
+    (queries, asked), radius = as_queries(queries, points), number(radius, "radius")
     none = None if queries is None else no_rows(queries)
     NeighborIndex(no_rows(points)).count(none, radius, exclude_self=exclude_self)
     ball = Ball(radius, device_name(device))
     tiling = Tiling(points, queries, rows_in_tile(tile_size))
     counts = count_in_tiles(tiling, ball)
     (result,) = tiling.queries.arrays(counts, (np.full(1, int(bool(exclude_self)), np.int64),))
-    return result - 1 if exclude_self else result
+    return result - 1 if exclude_self else result[asked]

@@ -211,7 +211,7 @@ def knn(
 
     Args:
         points: `[N, d]`, a Dask array with any chunks, an array in memory, or one of Zarr or HDF5.
-        queries: `[Q, d]` likewise, or None for the points themselves.
+        queries: `[Q, d]` likewise, one of `[d]`, or None for the points themselves.
         k: how many neighbours to find.
         exclude_self: with no queries, leaves out each point's own row.
         tile_size: about how many points and queries one task holds. It never changes a result.
@@ -224,7 +224,7 @@ def knn(
         ValueError, TypeError: an argument, which the message names, is not as described.
     """
     points = as_points(points)
-    queries = as_queries(queries, points)
+    queries, asked = as_queries(queries, points)
     missing = NeighborIndex(_nowhere(points)).knn(
         None if queries is None else _nowhere(queries),
         k,
@@ -234,7 +234,7 @@ def knn(
     reduce = partial(_rows_and_distances, bool(exclude_self))
     search = _Search(int(k) + bool(exclude_self), None, device_name(device), reduce)
     tiling = Tiling(points, queries, rows_in_tile(tile_size, k))
-    return KnnResult(*_reduce_nearest(tiling, search, tuple(missing)))
+    return KnnResult(*(each[asked] for each in _reduce_nearest(tiling, search, tuple(missing))))
 
 
 def _fit(toward: Any, finish: Finish, queries: Piece, points: Piece, indices: Any, _: Any) -> Piece:

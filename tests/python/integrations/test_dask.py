@@ -316,6 +316,24 @@ def test_arrays_of_other_libraries(torch):
     check(vd.normals(points, toward=places), voxnear.normals(points, toward=points[::-1]))
 
 
+def test_bfloat16_points_become_float32_as_in_memory(torch):
+    points = torch.rand(50, 3, generator=torch.Generator().manual_seed(0)).bfloat16()
+    wanted = voxnear.NeighborIndex(points).knn(points[:9], 4, index_dtype="int64")
+    found = dask.compute(*vd.knn(points, points[:9], 4, tile_size=20))
+    assert_same(found, tuple(each.numpy() for each in wanted))
+    with pytest.raises(TypeError, match="features cannot be bfloat16 on Dask"):
+        vd.voxel_downsample(points, 0.5, features=points)
+
+
+@pytest.mark.parametrize("form", [list, np.array, lambda query: da.from_array(query, 2)])
+def test_a_single_query_drops_the_leading_axis(form):
+    points = np.random.default_rng(0).random((50, 3))
+    index, query = voxnear.NeighborIndex(points), np.full(3, 0.5)
+    found = dask.compute(*vd.knn(points, form(query), 4, tile_size=20))
+    assert_same(found, index.knn(query, 4, index_dtype="int64"))
+    assert_same(vd.count(points, form(query), 0.4, tile_size=20).compute(), index.count(query, 0.4))
+
+
 def test_masked_chunks_are_refused_if_they_hide_anything():
     points = np.random.default_rng(0).random((300, 3))
     points[250, 2] = -9999
