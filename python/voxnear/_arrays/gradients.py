@@ -1,12 +1,9 @@
 """The warning that a plain call leaves autograd's graph."""
 
 import sys
-import warnings
-from pathlib import Path
-from types import FrameType
 from typing import Any
 
-_PACKAGE = str(Path(__file__).parents[1] / "_").removesuffix("_")
+from voxnear._warnings import caller, warn
 
 # Python's own record of warnings is wiped whenever any library touches the filters.
 _warned: set[tuple[str, str, int]] = set()
@@ -30,17 +27,13 @@ def warn_if_dropped(call: str, operator: str | None, *arrays: Any) -> None:
 
 def warn_of_dropped_gradient(call: str, operator: str | None) -> None:
     """Warns once for each line of the caller's program. `operator` is what keeps the gradient."""
-    frame: FrameType = sys._getframe()
-    level = 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
+    frame, _ = caller()
     place = call, frame.f_code.co_filename, frame.f_lineno
     if place in _warned:
         return
     _warned.add(place)
     use = f"Use {operator} for one, or pass" if operator else "Pass"
-    warnings.warn(
+    warn(
         f"{call} was given a tensor that requires a gradient, but its results have none. "
-        f"{use} tensor.detach() if none is wanted.",
-        stacklevel=level,
+        f"{use} tensor.detach() if none is wanted."
     )

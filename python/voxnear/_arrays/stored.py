@@ -1,9 +1,8 @@
 """What every reader of pickles and files shares."""
 
-import warnings
-
 from voxnear import _core
 from voxnear._arrays.device import CPU, to_device
+from voxnear._warnings import warn
 
 
 def check_version(version: int, newest: int, what: str) -> None:
@@ -29,5 +28,5 @@ def restore_device(name: str) -> _core.Device:
     device = to_device(name)
     if is_usable(device):
         return device
-    warnings.warn(f"{name} is not usable, so an object pickled there is on the CPU", stacklevel=3)
+    warn(f"{name} is not usable, so an object pickled there is on the CPU")
     return CPU

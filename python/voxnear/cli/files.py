@@ -2,8 +2,7 @@
 
 import argparse
 import os
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,10 @@ from numpy.typing import NDArray
 from voxnear import _core
 from voxnear._atomic import replacing
 from voxnear._extras import need
-from voxnear._files.cloud import FileWarning
+from voxnear._files.crs import in_degrees
 from voxnear._files.las.reader import LasFile
-from voxnear._files.readers import LAS, SUFFIXES, TABLES, Mesh, format_of, naming, read_file
+from voxnear._files.paths import naming, noting
+from voxnear._files.readers import LAS, SUFFIXES, TABLES, Mesh, format_of, read_file
 from voxnear._files.readers.request import Request
 from voxnear.cli.options import UsageError
 from voxnear.cli.report import Stages
@@ -50,9 +50,9 @@ def read_files(
     return meshes
 
 
-def noting(path: Path) -> Callable[[str], None]:
-    """A function that warns about this file."""
-    return lambda text: warnings.warn(f"{path}: {text}", FileWarning, stacklevel=1)
+def warn_of_degrees(path: Path, crs: str | None) -> None:
+    if crs is not None and in_degrees(crs):
+        noting(path)("x and y are degrees, so distances are no lengths; project the file first")
 
 
 def is_las(path: Path) -> bool:

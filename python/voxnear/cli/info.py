@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 import voxnear
 from voxnear._files.crs import crs_name
-from voxnear._files.readers import TABLES, naming, read_file
+from voxnear._files.paths import naming
+from voxnear._files.readers import TABLES, read_file
 from voxnear.cli import options
 from voxnear.cli.files import is_las, open_las, request_for
 from voxnear.cli.report import Report, Stages, table, triple

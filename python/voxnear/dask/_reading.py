@@ -1,7 +1,6 @@
 """Many files as one lazy cloud."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxnear._core import FormatError
-from voxnear._files.cloud import Cloud, FileWarning
+from voxnear._files.cloud import Cloud
 from voxnear._files.crs import crs_name, same_crs
 from voxnear._files.las.reader import LasFile
-from voxnear._files.readers import LAS, _read, as_path, format_of, naming
+from voxnear._files.paths import as_path, naming, noting
+from voxnear._files.readers import LAS, format_of, read_quietly
 from voxnear._files.readers.request import Columns, Request
 from voxnear.dask._arguments import DEFAULT_ROWS, positive
 from voxnear.dask._graph import Graph, Piece
@@ -46,9 +46,8 @@ class Source(NamedTuple):
 def _read_whole(
     path: Path, fields: Sequence[str] | None, options: dict[str, Any]
 ) -> tuple[Cloud, list[str]]:
-    request = Request(fields, **options)
-    request.whole = True
-    return _read(path, request)[0], request.notes
+    request = Request(fields, whole=True, **options)
+    return read_quietly(path, request)[0], request.notes
 
 
 def _describe(path: Path, options: dict[str, Any]) -> Source:
@@ -108,7 +107,7 @@ class Survey:
             begins = range(0, source.rows, step)
             self.chunks += [(at, begin, min(begin + step, source.rows)) for begin in begins]
             for note in source.notes:
-                warnings.warn(f"{source.path}: {note}", FileWarning, stacklevel=3)
+                noting(source.path)(note)
         self.chunks = self.chunks or [(0, 0, 0)]  # an array needs one
 
     def crs(self) -> tuple[Path, str | None]:

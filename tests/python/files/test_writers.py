@@ -159,3 +159,9 @@ def test_a_full_disk_or_a_kill_leaves_the_old_file(path, handling, status):
     path.write_text("old")
     assert subprocess.call([sys.executable, "-B", "-c", CAPPED_WRITE, path, handling]) == status
     assert (list(path.parent.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_a_warning_points_at_the_callers_line(tmp_path):
+    with pytest.warns(FileWarning, match="the CRS is not written") as caught:
+        write_cloud(tmp_path / "a.ply", Cloud(np.eye(3), crs="EPSG:25832"))
+    assert [each.filename for each in caught] == [__file__]

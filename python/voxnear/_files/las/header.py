@@ -223,6 +223,7 @@ def _read_records(file: BinaryIO, count: int, end: int, extended: bool) -> list[
 
 def read_header(file: BinaryIO) -> Header:
     """The header, with the records that come before the points."""
+    need("laspy", "reading LAS")  # whose lack is told before any fault of the file
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     start = file.read(_SMALLEST_HEADER)

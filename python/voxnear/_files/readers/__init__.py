@@ -4,14 +4,13 @@ import os
 import re
 import shutil
 import tempfile
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from voxnear._core import FormatError
-from voxnear._files.cloud import Cloud, FileWarning
+from voxnear._files.cloud import Cloud
 from voxnear._files.las.reader import LasFile
+from voxnear._files.paths import as_path, naming, noting
 from voxnear._files.readers.arrays import read_npy
 from voxnear._files.readers.geometry import NO_FACES, Floats, Integers, Mesh
 from voxnear._files.readers.meshes import read_obj, read_off, read_stl
@@ -74,22 +73,8 @@ def format_of(path: Path) -> str:
     return path.suffix.lower()
 
 
-def as_path(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, (str, os.PathLike)):
-        raise TypeError(f"path must be a string or a path, but is {path!r}")
-    return Path(path)
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Puts the file's name before the message of a `FormatError`."""
-    try:
-        yield
-    except FormatError as error:
-        raise FormatError(f"{path}: {error}") from error.__cause__
-
-
-def _read(path: Path, request: Request) -> tuple[Cloud, Integers]:
+def read_quietly(path: Path, request: Request) -> tuple[Cloud, Integers]:
+    """`read_file`, with its warnings left in `request.notes` and no path in its errors."""
     kind = format_of(path)
     if request.columns is not None and kind not in _WITH_COLUMNS:
         raise FormatError(f"a {kind} file has its own x, y and z, so columns= does not apply")
@@ -109,14 +94,14 @@ def read_file(path: str | os.PathLike[str], request: Request) -> tuple[Cloud, In
             with tempfile.TemporaryDirectory() as folder:
                 with path.open("rb") as pipe, Path(folder, path.name).open("wb") as copy:
                     shutil.copyfileobj(pipe, copy)
-                cloud, faces = _read(Path(folder, path.name), request)
+                cloud, faces = read_quietly(Path(folder, path.name), request)
         else:
-            cloud, faces = _read(path, request)
+            cloud, faces = read_quietly(path, request)
     for name in request.fields or ():
         if name not in cloud.fields:
             raise ValueError(f"{path} has no field {name!r}; it has {request.offered}")
     for note in request.notes:
-        warnings.warn(f"{path}: {note}", FileWarning, stacklevel=3)
+        noting(path)(note)
     return cloud, faces
 
 
@@ -139,8 +124,9 @@ def read_cloud(
         ValueError: the file lacks one of `fields`.
         FormatError, OSError: as for `read_points`.
     """
-    request = Request(fields, columns=columns, delimiter=delimiter, encoding=encoding, width=width)
-    request.whole = True
+    request = Request(
+        fields, columns=columns, delimiter=delimiter, encoding=encoding, width=width, whole=True
+    )
     return read_file(path, request)[0]
 
 

@@ -32,6 +32,7 @@ class Request:
         fields: Iterable[str] | None = (),
         *,
         faces: bool = False,
+        whole: bool = False,
         columns: Columns | None = None,
         delimiter: str | None = None,
         encoding: str | None = None,
@@ -53,7 +54,7 @@ class Request:
             raise ValueError(f"width must be a whole number, 3 or more, but is {width!r}")
         self.fields = None if fields is None else list(fields)
         self.faces = faces
-        self.whole = fields is None  # whether the CRS and the header are wanted
+        self.whole = whole or fields is None  # whether the CRS and the header are wanted
         self.columns = None if columns is None else _check_columns(columns)
         self.delimiter = delimiter
         self.encoding = encoding

@@ -1,10 +1,9 @@
 """Point clouds to files."""
 
 import os
-import warnings
 
-from voxnear._files.cloud import Cloud, FileWarning
-from voxnear._files.readers import as_path
+from voxnear._files.cloud import Cloud
+from voxnear._files.paths import as_path, noting
 from voxnear._files.writers.las import write_las
 from voxnear._files.writers.rows import write_csv, write_pcd, write_ply
 
@@ -47,8 +46,4 @@ def write_cloud(path: str | os.PathLike[str], cloud: Cloud) -> None:
     if writer is None:
         raise ValueError(f"path must end in one of {' '.join(SUFFIXES)}, but is {str(path)!r}")
     checked = Cloud(cloud.points, cloud.fields, cloud.crs, cloud.header)  # its parts may be new
-
-    def note(text: str) -> None:
-        warnings.warn(f"{path}: {text}", FileWarning, stacklevel=1)
-
-    writer(path, checked, note)
+    writer(path, checked, noting(path))

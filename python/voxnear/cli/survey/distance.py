@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from voxnear import NeighborIndex, release_memory
 from voxnear._files.crs import crs_name, same_crs
+from voxnear._files.paths import noting
 from voxnear.cli import maps
-from voxnear.cli.files import is_las, noting
+from voxnear.cli.files import is_las
 from voxnear.cli.report import Report
 from voxnear.cli.survey import job
 from voxnear.cli.survey.tiles import Advance, tiles

@@ -11,12 +11,19 @@ from numpy.typing import NDArray
 from voxnear import NeighborIndex
 from voxnear._files import writers
 from voxnear._files.cloud import Cloud, Fields
-from voxnear._files.crs import in_degrees
 from voxnear._files.las.reader import LasFile
 from voxnear._files.las.writer import copy_las
-from voxnear._files.readers import LAS, naming, read_file
+from voxnear._files.paths import naming, noting
+from voxnear._files.readers import LAS, read_file
 from voxnear.cli import options
-from voxnear.cli.files import check_outputs, is_las, noting, open_las, request_for, write_bytes
+from voxnear.cli.files import (
+    check_outputs,
+    is_las,
+    open_las,
+    request_for,
+    warn_of_degrees,
+    write_bytes,
+)
 from voxnear.cli.report import Report, Stages
 from voxnear.cli.survey.tiles import index_cloud
 
@@ -80,8 +87,8 @@ class Job:
         path, output = self.arguments.file, self._output
         may_copy = output is not None and output.suffix.lower() in LAS and not changes_rows
         cloud, self._source = self._read(path, output is not None, may_copy)
-        if cloud.crs is not None and _may_be_degrees(cloud.points) and in_degrees(cloud.crs):
-            noting(path)("x and y are degrees, so distances are no lengths; project the file first")
+        if _may_be_degrees(cloud.points):
+            warn_of_degrees(path, cloud.crs)
         return cloud
 
     def index(self, cloud: Cloud) -> NeighborIndex:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from voxnear._extras import need
 from voxnear._files.las.reader import LasFile
-from voxnear._files.readers import naming
+from voxnear._files.paths import naming
 from voxnear.cli.files import is_las
 from voxnear.cli.options import Folder, UsageError
 from voxnear.cli.report import Report

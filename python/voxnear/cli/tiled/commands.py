@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 import voxnear.dask as vd
 from voxnear import Cloud
+from voxnear._files.paths import noting
 from voxnear.cli import maps
-from voxnear.cli.files import noting
 from voxnear.cli.report import Report
 from voxnear.cli.survey import cluster, denoise, distance, downsample, normals
 from voxnear.cli.tiled import statistics

@@ -16,9 +16,9 @@ import distributed
 from dask.base import compute
 
 from voxnear._files import writers
-from voxnear._files.crs import in_degrees
+from voxnear._files.paths import noting
 from voxnear.cli import options
-from voxnear.cli.files import check_outputs, is_las, noting, request_for, write_bytes
+from voxnear.cli.files import check_outputs, is_las, request_for, warn_of_degrees, write_bytes
 from voxnear.cli.report import Report, Stages
 from voxnear.cli.tiled import workers
 from voxnear.cli.tiled.outputs import Changes, Parts, load_part, save_part, write_file
@@ -122,9 +122,7 @@ class Job:
         with self.stages("open"):
             survey = Survey(files, reading, self.tile_size)
         if not vars(self.arguments).get("ignore_crs"):
-            path, crs = survey.crs()
-            if crs is not None and in_degrees(crs):
-                noting(path)("x and y are degrees, so distances are no lengths; project it first")
+            warn_of_degrees(*survey.crs())
         return survey
 
     def compute(self, name: str, arrays: Sequence[Any]) -> list[Any]:

@@ -16,7 +16,8 @@ from voxnear._files import writers
 from voxnear._files.cloud import Fields, cast_exactly
 from voxnear._files.las.reader import LasFile
 from voxnear._files.las.writer import copy_las
-from voxnear._files.readers import LAS, naming
+from voxnear._files.paths import naming
+from voxnear._files.readers import LAS
 from voxnear.dask._reading import Source
 
 
