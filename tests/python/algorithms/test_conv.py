@@ -103,6 +103,7 @@ def test_sites_keep_the_callers_order(device):
     order = rng.permutation(grid.num_voxels)
     sites = voxnear.Sites(indices_of(grid)[order], 2, device=device)
     assert len(sites) == sites.grid.num_voxels == grid.num_voxels
+    assert repr(sites) == f"Sites(rows={grid.num_voxels}, members=2, device={device!r})"
     x, weight = (
         rng.normal(size=(len(sites), 4)).astype("f"),
         rng.normal(size=(27, 4, 4)).astype("f"),
