@@ -31,13 +31,6 @@ def size(value: Any, name: str) -> int:
     return value if type(value) in (int, torch.SymInt) else integer(value, name)
 
 
-def register_results() -> None:
-    """Names voxnear's named tuples, so that `torch.export.save` takes a module that returns one."""
-    for name in voxnear.__all__:
-        if hasattr(result := getattr(voxnear, name), "_fields"):
-            _pytree._register_namedtuple(result, serialized_type_name=f"voxnear.{name}")
-
-
 def _is_watched() -> bool:
     """Whether a tracer, a transform, a mode or the profiler needs to see each operator."""
     return bool(
@@ -113,3 +106,10 @@ def register(
         return run(*arguments)
 
     return call
+
+
+def register_results() -> None:
+    """Names voxnear's named tuples, so that `torch.export.save` takes a module that returns one."""
+    for name in voxnear.__all__:
+        if hasattr(result := getattr(voxnear, name), "_fields"):
+            _pytree._register_namedtuple(result, serialized_type_name=f"voxnear.{name}")
