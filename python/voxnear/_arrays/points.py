@@ -92,6 +92,7 @@ def take_coordinates(
     lengths: Array | None,
     batch: Array | None,
     members: int | None = None,
+    axes: int | None = None,
     check: bool = True,
 ) -> Points:
     """`take_points` for integer coordinates. Only with `lengths` do they become float64, since no
@@ -99,7 +100,6 @@ def take_coordinates(
     array: Any = call.array(ijk, "ijk")
     if array.ndim == 2 and row_splits is lengths is batch is None:
         return Points(array, None, None)
-    axes = None if members is None else 3
     splits, leading = _members(
         call, array.shape, "ijk", row_splits, lengths, batch, members, axes, check
     )
@@ -169,8 +169,8 @@ def count_members(call: Call, batch: Any, name: str, members: int | None, check:
     return needed if members is None else members
 
 
-def refuse_number(row_splits: Any, meant: str) -> None:
-    """For a call in which `meant` is easily given in the place of `row_splits`."""
+def refuse_number(row_splits: Any, meant: str | None) -> None:
+    """Refuses a number as `row_splits`. `meant` is an argument that is easily put there."""
     if row_splits is None:
         return
     listed = isinstance(row_splits, (list, tuple))
@@ -178,9 +178,9 @@ def refuse_number(row_splits: Any, meant: str) -> None:
     if numbers and all(
         isinstance(each, (float, np.floating) if listed else Real) for each in numbers
     ):
+        hint = f"; if that is the {meant}, write {meant}={row_splits!r}" if meant else ""
         raise (TypeError if listed else ValueError)(
-            f"row_splits must be [B + 1] int32 or int64 offsets, but is {row_splits!r}; "
-            f"if that is the {meant}, write {meant}={row_splits!r}"
+            f"row_splits must be [B + 1] int32 or int64 offsets, but is {row_splits!r}{hint}"
         )
 
 

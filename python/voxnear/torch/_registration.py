@@ -9,7 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.utils import _pytree
 
+import voxnear
 from voxnear._arrays.arguments import integer
 
 if not hasattr(torch.library, "custom_op"):
@@ -110,3 +112,10 @@ def register(
         return run(*arguments)
 
     return call
+
+
+def register_results() -> None:
+    """Names voxnear's named tuples, so that `torch.export.save` takes a module that returns one."""
+    for name in voxnear.__all__:
+        if hasattr(result := getattr(voxnear, name), "_fields"):
+            _pytree._register_namedtuple(result, serialized_type_name=f"voxnear.{name}")

@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -272,3 +273,33 @@ def test_a_dropped_gradient_warns_once_and_names_the_operator(torch):
     assert "Use voxnear.torch.knn" in str(caught[0].message)
     assert "Use voxnear.torch.radius" in str(caught[1].message)
     assert "Use voxnear.torch.reduce_rows" in str(caught[2].message)
+
+
+@pytest.mark.parametrize(
+    ("operator", "arguments", "ending"),
+    [
+        (voxnear.normals, (8, 0.5), "write radius=0.5"),
+        (voxnear.outliers, (8, 3.0), "write sigma=3.0"),
+        (voxnear.farthest_points, (2, 1), "write start=1"),
+        (voxnear.dbscan, (0.5, 3, 7), "offsets, but is 7"),
+    ],
+)
+def test_a_number_in_the_place_of_row_splits_gets_the_operators_own_hint(
+    operator, arguments, ending
+):
+    for points in (np.eye(3), voxnear.NeighborIndex(np.eye(3))):
+        with pytest.raises(ValueError, match=f"{ending}$"):
+            operator(points, *arguments)
+
+
+def test_batch_size_keeps_the_empty_members_at_the_end(device):
+    points, given = np.eye(3, dtype=np.int32), {"batch": [0, 0, 1], "device": device}
+    for build in (
+        partial(voxnear.GridBatch.from_points, points),
+        partial(voxnear.GridBatch.from_coords, points),
+        partial(voxnear.voxel_downsample, points, 0.5),
+        partial(voxnear.farthest_points, points, 5),
+    ):
+        assert build(batch_size=4, **given).row_splits.tolist() == [0, 2, 3, 3, 3]
+        with pytest.raises(ValueError, match="batch names member 1, but there are only 1"):
+            build(batch_size=1, **given)
