@@ -50,17 +50,45 @@ struct Bits {
   Key mask;
 };
 
+// Some processors hold each load until the addresses of all earlier stores are known. So these two
+// load a bunch of keys before they store anything.
+constexpr int kBunch = 4;
+
 template <class Key>
 Histogram count_digits(const Key* keys, std::int64_t count, Bits<Key> digit) {
   Histogram histogram{};
-  for (std::int64_t i = 0; i < count; ++i) ++histogram[digit(keys[i])];
+  std::int64_t i = 0;
+  for (; i + kBunch <= count; i += kBunch) {
+    Key digits[kBunch];
+    for (int j = 0; j < kBunch; ++j) digits[j] = digit(keys[i + j]);
+    for (const Key value : digits) ++histogram[value];
+  }
+  for (; i < count; ++i) ++histogram[digit(keys[i])];
   return histogram;
 }
 
-template <class Key, bool V>
+/// With `kToMemory` the target is outside the cache, and each digit's next line is prefetched.
+template <bool kToMemory, class Key, bool V>
 void scatter(Run<Key, V> from, Run<Key, V> to, std::int64_t count, Bits<Key> digit,
              Histogram& next) {
-  for (std::int64_t i = 0; i < count; ++i) to.set(next[digit(from.keys[i])]++, from, i);
+  constexpr std::size_t kLine = 64;
+  std::int64_t i = 0;
+  for (; i + kBunch <= count; i += kBunch) {
+    Key keys[kBunch];
+    std::uint32_t values[kBunch];
+    const Run<Key, V> bunch{keys, values};
+    std::int64_t places[kBunch];
+    for (int j = 0; j < kBunch; ++j) bunch.set(j, from, i + j);
+    for (int j = 0; j < kBunch; ++j) places[j] = next[digit(keys[j])]++;
+    for (int j = 0; j < kBunch; ++j) {
+      to.set(places[j], bunch, j);
+      if constexpr (kToMemory) {
+        __builtin_prefetch(to.keys + places[j] + kLine / sizeof(Key), 1);
+        if constexpr (V) __builtin_prefetch(to.values + places[j] + kLine / sizeof(values[0]), 1);
+      }
+    }
+  }
+  for (; i < count; ++i) to.set(next[digit(from.keys[i])]++, from, i);
 }
 
 // Each of these sorts `data`, using `spare`, and says whether the result is in `spare`.
@@ -87,7 +115,7 @@ bool sort_from_lowest_digit(Run<Key, V> data, Run<Key, V> spare, std::int64_t co
     if (next[digit(data.keys[0])] == count) continue;
     std::int64_t sum = 0;
     for (std::int64_t& start : next) start = std::exchange(sum, sum + start);
-    scatter(data, spare, count, digit, next);
+    scatter<false>(data, spare, count, digit, next);
     std::swap(data, spare);
     in_spare = !in_spare;
   }
@@ -121,7 +149,7 @@ bool sort_run(Run<Key, V> data, Run<Key, V> spare, std::int64_t count, int begin
     if (sum - starts[value] == count) return sort_run(data, spare, count, begin_bit, rest_bit);
   }
   for_each_piece([&](Histogram& histogram, Run<Key, V> piece, std::int64_t size) {
-    scatter(piece, spare, size, digit, histogram);
+    scatter<true>(piece, spare, size, digit, histogram);
   });
   parallel_ranges(kDigits, 1, [&](std::int64_t first, std::int64_t last) {
     for (std::int64_t value = first; value < last; ++value) {
