@@ -1,15 +1,58 @@
+// Joins a CPU's rows into whole leaves (condensed_rows.h).
+
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <span>
 
 #include "core/checks.h"
 #include "grid/builder/kernels/condensed_rows.h"
 
-namespace voxnear::detail {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "grid/builder/cpu/condense.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace voxnear::detail::HWY_NAMESPACE {
 namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
 
 using Stretch = CondensedRows::Stretch;
 constexpr int kRunsPerStretch = CondensedRows::kRunsPerStretch;
 constexpr int kLeavesPerRun = CondensedRows::kLeavesPerRun;
+
+constexpr int kRunRows = VoxelReader<int>::kRunRows;
+
+using Tag = hn::CappedTag<std::uint32_t, 16>;
+using Vector = hn::Vec<Tag>;
+
+/// The voxels of a run, axis by axis. Vectors also read the entries past `count`.
+struct Voxels {
+  std::uint32_t x[kRunRows] = {};
+  std::uint32_t y[kRunRows] = {};
+  std::uint32_t z[kRunRows] = {};
+  std::uint32_t members[kRunRows] = {};
+  int count = 0;
+
+  /// Leaves out the rows that are not finite, and returns whether all others were valid.
+  template <class T>
+  HWY_FLATTEN bool read(const VoxelReader<T>& reader, std::int64_t run) {
+    std::int64_t kept = 0;
+    bool valid = true;
+    reader.read(run, [&](std::int64_t /*row*/, std::int32_t member, const Voxel& voxel) HWY_ATTR {
+      valid &= voxel.state != Voxel::State::out_of_range;
+      if (!voxel.valid()) return;
+      x[kept] = voxel.at[0];
+      y[kept] = voxel.at[1];
+      z[kept] = voxel.at[2];
+      members[kept++] = member;
+    });
+    count = static_cast<int>(kept);
+    return valid;
+  }
+};
 
 /// A stretch's leaves, with a hash table over them.
 class Condenser {
@@ -17,21 +60,40 @@ class Condenser {
   Condenser(Leaf* leaves, LeafMask* masks, int room)
       : leaves_(leaves), masks_(masks), room_(room) {}
 
-  /// Returns whether there was room for the voxel.
-  bool add(std::int32_t member, std::int32_t x, std::int32_t y, std::int32_t z) {
-    const Leaf leaf = Leaf::holding(member, x, y, z);
-    std::uint32_t slot = home_of(leaf);
-    for (int probes = 1; slots_[slot] != 0 && !leaves_[slots_[slot] - 1].same_as(leaf); ++probes) {
-      if (probes == kMostProbes) return false;
-      slot = (slot + 1) % kSlots;
+  /// Returns whether there was room for them all. Each step is a loop of its own, so that the
+  /// arithmetic runs in vectors and many look-ups are in flight.
+  bool add(const Voxels& voxels) {
+    const int count = voxels.count;
+    alignas(64) Leaf wanted[kRunRows];
+    alignas(64) std::uint32_t homes[kRunRows];
+    alignas(64) std::uint32_t bytes[kRunRows];  // where each voxel's bit lies among the masks
+    alignas(64) std::uint32_t bits[kRunRows];
+    const Tag d;
+    const auto seven = hn::Set(d, 7);
+    for (std::size_t i = 0; i < kRunRows; i += hn::Lanes(d)) {
+      const auto x = hn::LoadU(d, voxels.x + i);
+      const auto y = hn::LoadU(d, voxels.y + i);
+      const auto z = hn::LoadU(d, voxels.z + i);
+      const auto members = hn::LoadU(d, voxels.members + i);
+      hn::StoreInterleaved4(hn::AndNot(seven, x), hn::AndNot(seven, y), hn::AndNot(seven, z),
+                            members, d, reinterpret_cast<std::uint32_t*>(wanted + i));
+      hn::Store(homes_of(x, y, z, members), d, homes + i);
+      hn::Store(hn::Or(hn::ShiftLeft<3>(hn::And(x, seven)), hn::And(y, seven)), d, bytes + i);
+      hn::Store(hn::Shl(hn::Set(d, 1), hn::And(z, seven)), d, bits + i);
     }
-    if (slots_[slot] == 0) {
-      if (count_ == room_) return false;
-      leaves_[count_] = leaf;
-      masks_[count_] = {};
-      slots_[slot] = static_cast<std::uint16_t>(++count_);
+    const Leaf* leaves = leaves_;
+    for (int i = 0; i < count; ++i) {
+      std::size_t number = slots_[homes[i]];
+      if (HWY_UNLIKELY(number == 0 ||
+                       std::memcmp(leaves + number - 1, wanted + i, sizeof(Leaf)) != 0)) {
+        number = find_or_insert(wanted[i], homes[i]);
+        if (number == 0) return false;
+      }
+      bytes[i] += static_cast<std::uint32_t>((number - 1) * sizeof(LeafMask));
     }
-    masks_[slots_[slot] - 1].words[x & 7] |= std::uint64_t{1} << ((y & 7) * 8 + (z & 7));
+    static_assert(std::endian::native == std::endian::little);
+    auto* masks = reinterpret_cast<std::uint8_t*>(masks_);
+    for (int i = 0; i < count; ++i) masks[bytes[i]] |= static_cast<std::uint8_t>(bits[i]);
     return true;
   }
 
@@ -54,13 +116,28 @@ class Condenser {
 
   /// The factors are 2^32 over the powers of the root of x^5 = x + 1, which spread a compact set of
   /// lattice points more evenly than chance would. Each collision costs a mispredicted branch.
-  static std::uint32_t home_of(const Leaf& leaf) {
-    const auto term = [](std::int32_t value, std::uint32_t factor) {
-      return static_cast<std::uint32_t>(value) * factor;
+  static HWY_INLINE Vector homes_of(Vector x, Vector y, Vector z, Vector members) {
+    const Tag d;
+    const auto term = [d](Vector value, std::uint32_t factor) HWY_ATTR {
+      const auto leaf = hn::ShiftRight<3>(hn::BitCast(hn::RebindToSigned<Tag>(), value));
+      return hn::Mul(hn::BitCast(d, leaf), hn::Set(d, factor));
     };
-    return (term(leaf.x >> 3, 0xDB4F0B91) + term(leaf.y >> 3, 0xBBE05633) +
-            term(leaf.z >> 3, 0xA0F2EC75) + term(leaf.member, 0x89E18285)) >>
-           (32 - kSlotBits);
+    const Vector of_members = hn::Mul(members, hn::Set(d, 0x89E18285));
+    return hn::ShiftRight<32 - kSlotBits>(hn::Add(hn::Add(term(x, 0xDB4F0B91), term(y, 0xBBE05633)),
+                                                  hn::Add(term(z, 0xA0F2EC75), of_members)));
+  }
+
+  /// The leaf's number plus one, or 0 if there is no room for it.
+  std::size_t find_or_insert(const Leaf& leaf, std::uint32_t slot) {
+    for (int probes = 1; slots_[slot] != 0; ++probes) {
+      if (leaves_[slots_[slot] - 1].same_as(leaf)) return slots_[slot];
+      if (probes == kMostProbes) return 0;
+      slot = (slot + 1) % kSlots;
+    }
+    if (count_ == room_) return 0;
+    leaves_[count_] = leaf;
+    masks_[count_] = {};
+    return slots_[slot] = static_cast<std::uint16_t>(++count_);
   }
 
   Leaf* leaves_;
@@ -70,23 +147,19 @@ class Condenser {
   std::uint16_t slots_[kSlots] = {};  // a leaf's number plus one
 };
 
-// A run that fails half way is read again later. Its voxels may be added twice, which is harmless.
+// A run that fails half way is read again later, and fills the leaves that it left empty.
 template <class T>
 Stretch condense_stretch(const VoxelReader<T> reader, std::int64_t first, Leaf* leaves,
                          LeafMask* masks) {
   const std::int64_t end = std::min(reader.runs(), first + kRunsPerStretch);
   Condenser condenser(leaves + first * kLeavesPerRun, masks + first * kLeavesPerRun,
                       static_cast<int>(end - first) * kLeavesPerRun);
+  Voxels voxels;
   std::int64_t run = first;
   for (; run < end; ++run) {
     // Rows over as few leaves as fit would have had about 16 repeats by now, even in random order.
-    if (run == first + 4 && condenser.count() > 4 * VoxelReader<T>::kRunRows - 4) break;
-    bool whole = true;
-    reader.read(run, [&](std::int64_t /*row*/, std::int32_t member, const Voxel& voxel) {
-      whole &= voxel.valid() ? condenser.add(member, voxel.at[0], voxel.at[1], voxel.at[2])
-                             : voxel.state == Voxel::State::not_finite;
-    });
-    if (!whole) break;
+    if (run == first + 4 && condenser.count() > 4 * kRunRows - 4) break;
+    if (!voxels.read(reader, run) || !condenser.add(voxels)) break;
   }
   Stretch stretch{run, first * kLeavesPerRun + condenser.count(), {condenser.box()}};
   for (; run < end; ++run) stretch.bounds = stretch.bounds + bound_run(reader, run, 0);
@@ -95,7 +168,7 @@ Stretch condense_stretch(const VoxelReader<T> reader, std::int64_t first, Leaf* 
 
 }  // namespace
 
-CondensedRows condense(Context& context, const Positions& positions) {
+CondensedRows condense_rows(Context& context, const Positions& positions) {
   return visit_dtype<std::int32_t, std::int64_t, float, double>(
       positions.array.dtype(), [&]<class T>(T) {
         const VoxelReader<T> reader(positions);
@@ -118,4 +191,17 @@ CondensedRows condense(Context& context, const Positions& positions) {
       });
 }
 
+}  // namespace voxnear::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace voxnear::detail {
+
+HWY_EXPORT(condense_rows);
+
+CondensedRows condense(Context& context, const Positions& positions) {
+  return HWY_DYNAMIC_DISPATCH(condense_rows)(context, positions);
+}
+
 }  // namespace voxnear::detail
+#endif
