@@ -33,8 +33,8 @@ class VOXNEAR_API Sites {
   /// then its coordinates on the last d of the three axes. Rows may come in any order. The axes
   /// that `indices` lacks are 0, and need a kernel size and stride of 1 and no padding: a 3 x 3
   /// kernel on two axes is `{1, 3, 3}`.
-  Sites(const AnyView& indices, std::int64_t batch_size, std::optional<Device> device = {},
-        const Stream& stream = {});
+  explicit Sites(const AnyView& indices, std::int64_t batch_size = 1,
+                 std::optional<Device> device = {}, const Stream& stream = {});
 
   [[nodiscard]] const GridBatch& grid() const { return grid_; }
   [[nodiscard]] std::int64_t rows() const;
@@ -60,6 +60,9 @@ class VOXNEAR_API ConvPlan {
  public:
   [[nodiscard]] const GridBatch& input() const { return input_.grid(); }
   [[nodiscard]] const GridBatch& output() const { return output_.grid(); }
+  /// The same two with their row numbers.
+  [[nodiscard]] const Sites& input_sites() const { return input_; }
+  [[nodiscard]] const Sites& output_sites() const { return output_; }
   [[nodiscard]] std::int64_t input_rows() const { return input_.rows(); }
   [[nodiscard]] std::int64_t output_rows() const { return output_.rows(); }
   [[nodiscard]] std::int64_t taps() const;

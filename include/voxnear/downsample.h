@@ -25,14 +25,17 @@ struct DownsampleOptions {
   RowSplits row_splits = {};
   /// `[N, ...]` of any type; bools have no `mean` or `sum`.
   std::optional<AnyView> features = {};
-  /// Applies to `features`. With `first` or `lowest` (of least z), that point stands for its voxel,
-  /// and otherwise the centroid does. `mode` is the most frequent value, and the least of several.
+  /// Applies to `features`. Unless `keep` is given, with `first` or `lowest` (of least z) that
+  /// point stands for its voxel, and otherwise the centroid does. `mode` is the most frequent
+  /// value, and the least of several.
   Reduction reduce = Reduction::mean;
   /// The centre of voxel (0, 0, 0).
   std::array<double, 3> origin = {};
   /// Where the work is done; by default where the points are.
   std::optional<Device> device = {};
   VoxelOrder order = VoxelOrder::first;
+  /// What stands for a voxel, whatever `reduce` is: `mean`, `first` or `lowest`.
+  std::optional<Reduction> keep = {};
 };
 
 /// Voxels come member after member, in the order that the options name.
@@ -68,7 +71,7 @@ inline Downsampled voxel_downsample(const AnyView& points, double voxel_size,
 /// More features, with a reduction of their own.
 struct DownsampleField {
   std::string name;  ///< for error messages
-  AnyView values;
+  AnyView features;
   Reduction reduce = Reduction::mean;
 };
 

@@ -24,10 +24,10 @@ auto downsample(const AnyView& points, const std::array<double, 3>& voxel_size,
     fields.push_back({name, values, parse_reduction(reduce)});
   }
   const DownsampleOptions options{.row_splits = row_splits,
-                                  .reduce = parse_reduction(keep),
                                   .origin = origin,
                                   .device = device,
-                                  .order = grid_order ? VoxelOrder::grid : VoxelOrder::first};
+                                  .order = grid_order ? VoxelOrder::grid : VoxelOrder::first,
+                                  .keep = parse_reduction(keep)};
   const DownsampledFields result =
       voxel_downsample_fields(points, voxel_size, std::move(fields), options, stream);
   return std::tuple(result.points, result.fields, result.row_splits, result.inverse);

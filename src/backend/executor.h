@@ -16,7 +16,7 @@
 //   atomic_add, _min, _max, _or, _and, _exchange, _cas (each returns the old value), atomic_load
 //                          relaxed, on 32- and 64-bit integers in device or shared memory
 //   load_cached            like atomic_load in device memory, but it may give an older value
-//   prefetch               GPUs only: a hint that an address in device memory is read soon
+//   prefetch               a hint that an address in device memory is read soon
 //   Group                  lanes that run together: 32 on GPUs, 1 on the CPU
 //   Block                  groups that share memory and a barrier; one thread on the CPU
 //   Launcher               the base of Executor: `launch_each` and `launch_blocks`

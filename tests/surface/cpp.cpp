@@ -243,6 +243,7 @@ VOXNEAR_API void convolutions(const AnyView& x, const GridBatch& g, Device d, co
       sites.conv_plan(3), sites.conv_plan(3, PlanOptions<Sites>{.output = &sites}, s),
       plan.transposed());
   are<GridBatch>(sites.grid(), plan.input(), plan.output());
+  are<Sites>(plan.input_sites(), plan.output_sites());
   are<Int>(sites.rows(), plan.input_rows(), plan.output_rows(), plan.taps());
   are<Device>(plan.device());
   are<WeightLayout>(WeightLayout::taps_in_out);
@@ -281,9 +282,9 @@ VOXNEAR_API void point_operators(const AnyView& x, const NeighborIndex& index, D
                 reduce_rows_gradient(x, x, Reduction::sum, x, s));
 
   are<VoxelOrder>(VoxelOrder::first, VoxelOrder::grid);
-  const DownsampledFields merged =
-      voxel_downsample_fields(x, {1, 2, 3}, {{"label", x, Reduction::mode}},
-                              {.reduce = Reduction::lowest, .order = VoxelOrder::grid}, s);
+  const DownsampledFields merged = voxel_downsample_fields(
+      x, {1, 2, 3}, {{"label", x, Reduction::mode}},
+      {.reduce = Reduction::lowest, .order = VoxelOrder::grid, .keep = Reduction::mean}, s);
   are<Downsampled>(merged, voxel_downsample_fields(x, {1, 2, 3}, {}),
                    voxel_downsample_fields(x, 1.0, {}), voxel_downsample_fields(x, 1.0, {}, {}, s));
   are<std::vector<AnyArray>>(merged.fields);

@@ -32,6 +32,13 @@ VoxelFrame checked_frame(const std::array<double, 3>& size, const std::array<dou
   return {{size[0], size[1], size[2]}, {origin[0], origin[1], origin[2]}};
 }
 
+Reduction checked_keep(const DownsampleOptions& options) {
+  const Reduction keep = options.keep.value_or(options.reduce);
+  if (keep == Reduction::first || keep == Reduction::lowest) return keep;
+  if (!options.keep || keep == Reduction::mean) return Reduction::mean;
+  throw ValueError("keep must be mean, first or lowest");
+}
+
 void check_arrays(const AnyView& points, const std::vector<DownsampleField>& fields) {
   check_dtype(points, "points", {DType::float32, DType::float64});
   check_shape(points, "points", {kAnyExtent, 3});
@@ -112,7 +119,7 @@ class VoxelReducer {
 
 /// Sums of narrower integers fit in int64, because there are at most 2^30 rows.
 bool may_overflow(const DownsampleField& field) {
-  const DType dtype = field.values.dtype();
+  const DType dtype = field.features.dtype();
   return field.reduce == Reduction::sum && (dtype == DType::int64 || dtype == DType::uint64);
 }
 
@@ -124,7 +131,7 @@ std::vector<AnyArray> reduce_fields(Context& context, VoxelReducer& reducer,
   std::vector<AnyArray> reduced;
   reduced.reserve(fields.size());
   for (const DownsampleField& field : fields) {
-    reduced.push_back(reducer.reduce(context.input(field.values), field.reduce,
+    reduced.push_back(reducer.reduce(context.input(field.features), field.reduce,
                                      watched ? overflows.data() + reduced.size() : nullptr));
   }
   const std::vector<std::uint32_t> rows = context.download(overflows.data(), overflows.size());
@@ -145,6 +152,7 @@ DownsampledFields voxel_downsample_fields(const AnyView& points,
   const Phase phase("voxel_downsample");
   if (options.features) fields.push_back({"features", *options.features, options.reduce});
   check_arrays(points, fields);
+  const Reduction keep = checked_keep(options);
   const VoxelFrame frame = checked_frame(voxel_size, options.origin);
   Context context(options.device.value_or(points.device()), stream);
   context.require_float64("voxel_downsample");
@@ -153,8 +161,7 @@ DownsampledFields voxel_downsample_fields(const AnyView& points,
 
   const Voxels voxels = find_voxels(context, own_points, frame, splits, options.order);
   VoxelReducer reducer(context, own_points, voxels);
-  const bool picks = options.reduce == Reduction::first || options.reduce == Reduction::lowest;
-  const AnyArray merged = reducer.reduce(own_points, picks ? options.reduce : Reduction::mean);
+  const AnyArray merged = reducer.reduce(own_points, keep);
 
   const Device home = points.device();
   DownsampledFields result;

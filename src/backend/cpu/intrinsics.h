@@ -81,6 +81,8 @@ template <std::integral T>
 T load_cached(const T* at) {
   return atomic_load(at);
 }
+// GCC drops calls to a function that only prefetches, unless it is inlined early.
+[[gnu::always_inline]] inline void prefetch(const void* at) { __builtin_prefetch(at); }
 template <std::integral T>
 T atomic_add(T* at, std::type_identity_t<T> value) {
   return std::atomic_ref(*at).fetch_add(value, std::memory_order_relaxed);

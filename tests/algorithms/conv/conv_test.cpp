@@ -329,14 +329,17 @@ TEST_P(Conv, NormalisesAndRectifiesItsResult) {
         std::vector<double> expected = plain.output;
         for (std::size_t i = 0; i < expected.size(); ++i) {
           const std::size_t out = i % width;
-          const double y = (expected[i] - mean[out]) / std::sqrt(variance[out] + 0.25) * scale[out] + shift[out];
+          const double y =
+              (expected[i] - mean[out]) / std::sqrt(variance[out] + 0.25) * scale[out] + shift[out];
           expected[i] = rectify && y < 0 ? 0 : y;
         }
         const AnyArray found = detail::conv::forward(
-            upload(features, dtype, {sites.rows(), width}), upload(weight, dtype, {27, width, width}),
-            plan.maps(), terms(bias), use(arithmetic), stream(),
+            upload(features, dtype, {sites.rows(), width}),
+            upload(weight, dtype, {27, width, width}), detail::PlanMaps::of(plan), terms(bias),
+            use(arithmetic), stream(),
             {detail::conv::Norm{held[0], held[1], held[2], held[3], 0.25}, rectify});
-        EXPECT_THAT(download(found), ::testing::Pointwise(::testing::NanSensitiveDoubleEq(), rounded(expected, dtype)));
+        EXPECT_THAT(download(found), ::testing::Pointwise(::testing::NanSensitiveDoubleEq(),
+                                                          rounded(expected, dtype)));
       }
     }
   }
@@ -411,12 +414,15 @@ TEST_P(Conv, SurvivesEveryAllocationFailure) {
       upload(small_integers(indices.rows() * 3, 1), DType::float16, {indices.rows(), 3});
   const AnyArray w = upload(small_integers(8 * 3 * 3, 2), DType::float16, {8, 3, 3});
   expect_survives_every_allocation_failure(stream(), [&](const Stream& failing) {
-    const ConvPlan plan = Sites(indices, 3, device(), failing).conv_plan(2, {.stride = 2}, failing);
+    const Sites sites(indices, 3, device(), failing);
+    static_cast<void>(sites.conv_plan(3, {.output = &sites}, failing));
+    const ConvPlan plan = sites.conv_plan(2, {.stride = 2}, failing);
     const AnyArray y = conv(x, w, plan, {}, {}, failing);
     static_cast<void>(conv_input_gradient(y, w, plan, {}, failing));
     static_cast<void>(conv_weight_gradient(y, x, plan, {}, {}, failing));
-    static_cast<void>(pool_gradient(y, x, pool(x, plan, Reduction::mean, failing), plan,
-                                    Reduction::mean, failing));
+    for (const Reduction reduce : {Reduction::mean, Reduction::max}) {
+      static_cast<void>(pool_gradient(y, x, pool(x, plan, reduce, failing), plan, reduce, failing));
+    }
   });
 }
 

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <random>
 
+#include "algorithms/voxel_bins/voxel_bins.h"
 #include "support/resources.h"
 #include "support/targets.h"
 
@@ -127,6 +128,43 @@ TEST_P(Downsample, WidensIntegersThatItSumsOrAverages) {
             reduce_slowly<double>(expected, colors, 1, mean));
   EXPECT_EQ(reduced(max).as<std::uint8_t>().to_vector(),
             reduce_slowly<std::uint8_t>(expected, colors, 1, max));
+}
+
+TEST_P(Downsample, TakesFieldsWithTheirOwnReductionsInTheGridsOrder) {
+  // Rows 0, 2 and 3 share a voxel, which a grid lists after that of row 1.
+  const auto points =
+      to_device(std::vector<float>{9, 0, 0.25, 0, 0, 0, 9, 0, -0.25, 9.25, 0, 0}, 3);
+  const std::vector<std::int32_t> labels{4, 1, 7, 4};
+  const auto call = [&](Reduction keep, const Stream& on) {
+    return voxel_downsample_fields(
+        points, 1, {{"usual", labels, Reduction::mode}, {"low", labels, Reduction::lowest}},
+        {.order = VoxelOrder::grid, .keep = keep}, on);
+  };
+  const DownsampledFields result =
+      call(Reduction::lowest, stream().with_resource(std::make_shared<WatchedResource>()));
+  EXPECT_THAT(result.points.as<float>().to_vector(), ::testing::ElementsAre(0, 0, 0, 9, 0, -0.25));
+  EXPECT_THAT(result.fields.at(0).as<std::int32_t>().to_vector(), ::testing::ElementsAre(1, 4));
+  EXPECT_THAT(result.fields.at(1).as<std::int32_t>().to_vector(), ::testing::ElementsAre(1, 7));
+  EXPECT_THAT(result.inverse.to_vector(), ::testing::ElementsAre(1, 0, 1, 1));
+  EXPECT_ERROR(call(Reduction::sum, stream()), ValueError, "keep must be mean, first or lowest");
+  expect_survives_every_allocation_failure(stream(),
+                                           [&](const Stream& on) { call(Reduction::mean, on); });
+}
+
+TEST_P(Downsample, BinsTheFirstPointsOfTheFirstVoxelsInsideTheRange) {
+  const auto points =
+      to_device(std::vector<float>{1.5, 0, 0, 9, 0, 0, 0, 0, 1, 1, 0, 0, 0, 1, 0}, 3);
+  const auto call = [&](const Stream& on) {
+    return detail::bin_points(
+        points, {{0, 0, 0}, {1, 1, 1}, {2, 2, 2}, /*most_voxels=*/2, /*most_points=*/2, false}, on);
+  };
+  const detail::VoxelBins bins = call(stream().with_resource(std::make_shared<WatchedResource>()));
+  EXPECT_THAT(bins.points.to_vector(),
+              ::testing::ElementsAre(1.5, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0));
+  EXPECT_THAT(bins.indices.to_vector(), ::testing::ElementsAre(0, 0, 1, 1, 0, 0));
+  EXPECT_THAT(bins.counts.to_vector(), ::testing::ElementsAre(2, 1));
+  EXPECT_THAT(bins.voxels.to_vector(), ::testing::ElementsAre(0, -1, 1, 0, -1));
+  expect_survives_every_allocation_failure(stream(), call);
 }
 
 TEST_P(Downsample, SpreadsOneKindOfNan) {

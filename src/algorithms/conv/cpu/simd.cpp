@@ -29,7 +29,7 @@ constexpr int kRows = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 ? 12 : 6;
 
 /// A vector of a size that is known when compiling, so that arrays can hold it.
 template <class T>
-using Tag = hn::CappedTag<T, HWY_HAVE_SCALABLE ? 16 / sizeof(T) : kPatch / 2>;
+using Tag = hn::CappedTag<T, HWY_HAVE_SCALABLE ? 16 / sizeof(T) : 16>;
 
 template <class T>
 constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag<T>()));
@@ -236,7 +236,7 @@ void sum_outer(const OuterView<T>& view, const OuterTask& task) {
   const int ins = std::min(view.block.ins, view.ins - task.first_in);
   const int outs = std::min(view.block.outs, view.outs - task.first_out);
   const int in_step = ceil_div(ins, kRows) * kRows;
-  const int out_step = ceil_div(outs, kPatch) * kPatch;
+  const int out_step = round_up_to(outs, kPanel<T>);
   const std::size_t size = (kDepth + in_step) * out_step + kDepth * in_step;
   const auto memory = hwy::AllocateAligned<T>(size);
   if (!memory) throw MemoryError("out of memory on cpu: cannot allocate a convolution's sums");

@@ -76,7 +76,9 @@ void sample_farthest(Context& context, const Sampling& job) {
     boxes ? sample_in_registers<T>(executor, job) : sample_in_memory<T>(executor, job);
   });
   if (boxes && job.largest_member > most_unboxed_points(kDeviceKind))
-    (knob("MORE") == 0 ? sample_in_rounds : knob("MORE") == 1 ? rounds768 : rounds1024)(executor, job);
+    (knob("MORE") == 0   ? sample_in_rounds
+     : knob("MORE") == 1 ? rounds768
+                         : rounds1024)(executor, job);
 }
 
 const Implements registration(sample_farthest_op, sample_farthest);

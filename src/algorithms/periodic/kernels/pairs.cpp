@@ -108,9 +108,9 @@ void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_
         for (std::int64_t at = begin + group.lane(); at - group.lane() < end; at += Group::kLanes) {
           const std::int32_t image = at < end ? rows.candidates[at] : from.center.self;
           const T s = at < end ? rows.s[at] : 0;
-          const bool keep = (half ? image > from.center.self : image != from.center.self) &&
-                            (s < from.center.surely_within ||
-                             from.distance_to(rows.images[image]) <= radius);
+          const bool keep =
+              (half ? image > from.center.self : image != from.center.self) &&
+              (s < from.center.surely_within || from.distance_to(rows.images[image]) <= radius);
           const std::uint32_t kept = group.ballot(keep);
           group.sync();
           if (keep)
@@ -124,9 +124,11 @@ void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_
 /// A row's images lie all over memory, and are fetched while the row is sorted.
 template <class T>
 [[gnu::always_inline]] VOXNEAR_DEVICE inline void prefetch_images(const Group& group,
-    const Image<T>* images, const std::int32_t* numbers, int count) {
+                                                                  const Image<T>* images,
+                                                                  const std::int32_t* numbers,
+                                                                  int count) {
   for (int i = group.lane(); i < count; i += Group::kLanes) {
-  if constexpr (!Executor::kIsGpu) __builtin_prefetch(images + numbers[i]); else prefetch(images + numbers[i]);
+    prefetch(images + numbers[i]);
   }
 }
 
@@ -183,14 +185,19 @@ PeriodicPairs typed_pairs(Context& context, const System& system, const Images& 
                      candidates.distances.data_as<T>()};
   const std::int64_t count = system.splits.rows;
   const auto counts = context.allocate<std::int32_t>(count);
-  (knob("MORE") == 0 ? keep_pairs<1, T> : knob("MORE") == 1 ? keep_pairs<12, T> : keep_pairs<16, T>)(context, rows, static_cast<T>(system.radius), system.half, counts.data());
+  (knob("MORE") == 0   ? keep_pairs<1, T>
+   : knob("MORE") == 1 ? keep_pairs<12, T>
+                       : keep_pairs<16, T>)(context, rows, static_cast<T>(system.radius),
+                                            system.half, counts.data());
   const auto firsts = context.allocate<std::int64_t>(count + 1);
   Executor(context).exclusive_scan(counts.data(), firsts.data(), count);
   const std::int64_t total = context.read(firsts.data() + count);
 
   PeriodicPairs out{context.allocate(system.index_dtype, {total, 2}),
                     context.allocate<std::int32_t>({total, 3}), context.allocate<T>(total)};
-  (knob("MORE") == 0 ? write_pairs<1, T> : knob("MORE") == 1 ? write_pairs<12, T> : write_pairs<16, T>)(context, rows, firsts.data(), out);
+  (knob("MORE") == 0   ? write_pairs<1, T>
+   : knob("MORE") == 1 ? write_pairs<12, T>
+                       : write_pairs<16, T>)(context, rows, firsts.data(), out);
   return out;
 }
 

@@ -236,7 +236,8 @@ void name_leaves(Executor& executor, const LeafDirectory& scratch, std::int64_t 
 
 /// Runs the source with `kLanes` lanes for each item.
 template <int kLanes, class Source>
-void fill_masks(Executor& executor, const LeafDirectory directory, const BuildPlan& plan, LeafMask* masks, Source source) {
+void fill_masks(Executor& executor, const LeafDirectory directory, const BuildPlan& plan,
+                LeafMask* masks, Source source) {
   const bool disjoint = plan.disjoint;
   executor.for_each("fill masks", plan.items * kLanes, [=] VOXNEAR_DEVICE(std::int64_t i) {
     const std::int64_t item = i / kLanes;
@@ -264,7 +265,8 @@ LeafTable build(Executor& executor, const char* name, const BuildPlan& plan, Sou
 
   LeafMask* masks = table.view().masks;
   if (!plan.disjoint) executor.context().fill_bytes(masks, 0, table.leaves() * sizeof(LeafMask));
-  fill_masks<Executor::kIsGpu && kFill == Fill::by_word ? 8 : 1>(executor, numbering.directory(), plan, masks, source);
+  fill_masks<Executor::kIsGpu && kFill == Fill::by_word ? 8 : 1>(executor, numbering.directory(),
+                                                                 plan, masks, source);
   return finish_table(executor, std::move(table));
 }
 
