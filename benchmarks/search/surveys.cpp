@@ -1,5 +1,5 @@
-// kNN in surveys of terrestrial scans, in float64. Neither the number of scans nor the space
-// between them should change the time.
+// kNN in float64, among uniform points and in surveys of terrestrial scans. Neither the number of
+// scans nor the space between them should change the time.
 
 #include <array>
 #include <cmath>
@@ -7,6 +7,7 @@
 #include <numbers>
 #include <random>
 
+#include "search/workloads.h"
 #include "support/harness.h"
 #include "voxnear/neighbor_index.h"
 
@@ -43,20 +44,23 @@ AnyArray draw(const Survey& survey, unsigned seed, Device device) {
   return AnyArray::copy_of(View<const double>(points.data(), {survey.points, 3}), device);
 }
 
-Case survey_case(const Survey& survey, Device device) {
-  constexpr std::int64_t kNeighbors = 16;
+AnyArray draw_uniform(std::int64_t count, unsigned seed, Device device) {
+  const Points narrow = uniform(count, seed);
+  const std::vector<double> points(narrow.begin(), narrow.end());
+  return AnyArray::copy_of(View(points.data(), {count, 3}), device);
+}
+
+Case knn_case(const AnyArray& points, const AnyArray& queries, std::int64_t k) {
   constexpr std::int64_t kChecked = 24;
-  const AnyArray points = draw(survey, 1, device);
-  const AnyArray queries = draw(survey, 2, device);
   const auto found = std::make_shared<AnyArray>();
   const auto check = [=] {
     const NeighborIndex brute(points, {}, {.method = SearchMethod::brute});
-    const AnyArray expected = brute.knn(queries.slice(0, kChecked), kNeighbors).indices;
+    const AnyArray expected = brute.knn(queries.slice(0, kChecked), k).indices;
     require(found->slice(0, kChecked).as<std::int32_t>().to_vector() ==
                 expected.as<std::int32_t>().to_vector(),
             "a neighbour is wrong");
   };
-  return {[=] { *found = NeighborIndex(points).knn(queries, kNeighbors).indices; }, check,
+  return {[=] { *found = NeighborIndex(points).knn(queries, k).indices; }, check,
           [=] { *found = {}; }};
 }
 
@@ -68,7 +72,13 @@ void add_cases(Device device) {
     add_case("knn survey " + std::to_string(survey.points / 1000) + "k, " +
                  std::to_string(survey.scans) + " scans over " + std::to_string(survey.span) +
                  " m k=16",
-             device, "voxnear", [=] { return survey_case(survey, device); });
+             device, "voxnear",
+             [=] { return knn_case(draw(survey, 1, device), draw(survey, 2, device), 16); });
+  }
+  for (const int k : {1, 16}) {
+    add_case("knn uniform float64 1M k=" + std::to_string(k), device, "voxnear", [=] {
+      return knn_case(draw_uniform(1'000'000, 1, device), draw_uniform(1'000'000, 2, device), k);
+    });
   }
 }
 

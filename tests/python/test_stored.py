@@ -38,7 +38,11 @@ def write_all(folder):
         each.erase(IJK[1:2])
         each.save(folder / f"{name}.npz")
     index = NeighborIndex(np.float32(IJK), SPLITS, "l1", "grid", 2.5)
-    for name, each in [("grid", grid), ("map", table), ("set", keys), ("index", index)]:
+    made = voxnear.Cloud(IJK, {"height": np.float32(ROWS)[:, 0]}, "EPSG:25832")
+    voxnear.write_cloud(folder / "cloud.las", made)
+    cloud = voxnear.read_cloud(folder / "cloud.las")
+    objects = {"grid": grid, "map": table, "set": keys, "index": index, "cloud": cloud}
+    for name, each in objects.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(each, protocol=4))
     with tempfile.TemporaryDirectory() as away, pytest.MonkeyPatch.context() as patch:
         patch.chdir(away)
@@ -85,6 +89,17 @@ def test_an_index(folder):
     assert (index.metric, index.method, index.dtype) == ("l1", "grid", "float32")
     assert (index.points.tolist(), index.row_splits.tolist()) == (IJK, SPLITS)
     assert index.knn(None, 1, exclude_self=True).indices.tolist() == NEAREST
+
+
+def test_a_cloud(folder, tmp_path):
+    if folder.name == "0.1.0":
+        pytest.skip("that release had no clouds")
+    for cloud in (unpickle(folder / "cloud.pickle"), voxnear.read_cloud(folder / "cloud.las")):
+        voxnear.write_cloud(tmp_path / "again.las", cloud)
+        for each in (cloud, voxnear.read_cloud(tmp_path / "again.las")):
+            np.testing.assert_allclose(each.points, IJK, rtol=0, atol=1e-9)
+            assert each.fields["height"].tolist() == [row[0] for row in ROWS]
+            assert "25832" in each.crs
 
 
 def test_the_command_lines_neighbours(folder):

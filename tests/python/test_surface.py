@@ -7,6 +7,8 @@ import argparse
 import ast
 import importlib
 import inspect
+import pkgutil
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -22,7 +24,15 @@ MODULES = [
     "voxnear.dask",
     "voxnear.spconv",
     "voxnear.spconv.utils",
+    "voxnear.spconv.constants",
     "voxnear.spconv.pytorch",
+    "voxnear.spconv.pytorch.functional",
+    "voxnear.spconv.pytorch.utils",
+]
+# spconv's users import these from modules whose other names are in `voxnear.spconv.pytorch` too.
+FURTHER = [
+    "voxnear.spconv.pytorch.conv.SparseConvolution",
+    "voxnear.spconv.pytorch.modules.is_spconv_module",
 ]
 
 
@@ -66,12 +76,29 @@ def command_line():
                 yield f"$ voxnear {command} {flag}", ""
 
 
+def operators():
+    """A program that `torch.export` saved calls these by name, with their arguments in order."""
+    import torch
+
+    for name in torch._C._dispatch_get_all_op_names():
+        if name.startswith("voxnear::"):
+            path = name.replace("::", ".")
+            arguments = attrgetter(path)(torch.ops).default._schema.arguments
+            listed = (
+                f"{a.name}={a.default_value}" if a.has_default_value() else a.name
+                for a in arguments
+            )
+            yield f"torch.ops.{path}", f"({', '.join(listed)})"
+
+
 def surface():
     found = dict(command_line())
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
             found.update(members(f"{module.__name__}.{name}", getattr(module, name)))
-    return found
+    for name in FURTHER:
+        found.update(members(name, pkgutil.resolve_name(name)))
+    return found | dict(operators())
 
 
 def released():

@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+__all__ = ["ConvAlgo"]
+
 
 class ConvAlgo(Enum):
     """spconv's choice of kernel. Layers accept it, and it has no effect."""

@@ -192,7 +192,7 @@ std::vector<double> ConvTest::download(const AnyArray& array) const {
 
 Sites ConvTest::make_sites(const std::vector<Site>& sites) const {
   const View view(reinterpret_cast<const std::int32_t*>(sites.data()), {std::ssize(sites), 4});
-  return {view, 3, device(), stream()};
+  return Sites(view, 3, device(), stream());
 }
 
 std::vector<Site> ConvTest::list_sites(const Sites& sites) const {

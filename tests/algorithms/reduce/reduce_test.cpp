@@ -45,7 +45,8 @@ TEST_P(Reduce, LaunchesDoNotDependOnTheSegmentsAndOnlyTheCheckWaits) {
   EXPECT_EQ(work(each, false).waits, 0);
   EXPECT_EQ(work(each, true).waits, 1);
   expect_survives_every_allocation_failure(stream(), [&](const Stream& on) {
-    reduce_rows(features, each, 5000, Reduction::max, {true}, on);
+    const ReducedRows most = reduce_rows(features, each, 5000, Reduction::max, {true}, on);
+    reduce_rows_gradient(most.features, each, Reduction::max, most.saved, on);
   });
 }
 

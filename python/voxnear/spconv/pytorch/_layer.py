@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxnear._arrays.arguments import integer
+from voxnear._arrays.arguments import integer, plain
 from voxnear.spconv.core import ConvAlgo
 from voxnear.spconv.pytorch._plans import Window
 from voxnear.spconv.pytorch.core import SparseConvTensor
@@ -18,7 +18,7 @@ _COUNT = "max_num_voxels_during_training"
 
 
 def _per_axis(value: Any, name: str, ndim: int, least: int = 1) -> list[int]:
-    value = value.tolist() if hasattr(value, "tolist") else value
+    value = plain(value)
     given = value if isinstance(value, (list, tuple)) else [value] * ndim
     values = [integer(each, name) for each in given]
     if len(values) != ndim or min(values) < least:

@@ -5,6 +5,8 @@ import torch
 import voxnear.torch
 from voxnear.spconv.pytorch.core import SparseConvTensor
 
+__all__ = ["sparse_add"]
+
 
 def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     """The sum of tensors over the union of their sites.

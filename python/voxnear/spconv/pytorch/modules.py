@@ -17,7 +17,7 @@ class SparseModule(nn.Module):
         self._sparse_unique_name = ""
 
     def _call_before(self, input: SparseConvTensor, following: list[Any]) -> Any:
-        """Calls this module. It may do the work of the next ones too, and take them off the list."""
+        """Calls this module, which may do the work of the next ones and take them off the list."""
         return self(input)
 
 

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from voxnear.spconv._voxels import Voxelizer
 
+__all__ = ["PointToVoxel", "gather_features_by_pc_voxel_id"]
+
 
 class PointToVoxel(Voxelizer):
     """Puts a cloud on `device` into the voxels of a bounded range.

@@ -39,32 +39,54 @@ struct BlockOuterProduct {
     const Ring ring{first_panel(&shared)};
     if (block.thread() == 0) ring.init(Group::kLanes, kMultiplyingWarps);
     const OuterTask task = view.task(block.index());
-    const Tiles tiles(view.map, view.parts, task, block.group());
     block.sync();
     const int warp = block.group().shuffle(block.group_index(), 0);  // now known to be uniform
     if (warp < kMultiplyingWarps) {
       if constexpr (kTradesRegisters) take_registers<152>();
-      multiply(task, tiles, ring, warp);
+      in_passes(ring, [&](std::uint32_t taps) { return multiply(task, taps, ring, warp); });
     } else {
       if constexpr (kTradesRegisters) keep_registers<56>();
-      fill(task, tiles, ring, warp - kMultiplyingWarps);
+      in_passes(ring, [&](std::uint32_t taps) {
+        fill(task, taps, ring, warp - kMultiplyingWarps);
+        return true;
+      });
+    }
+  }
+
+  /// Calls `pass(taps)` for all the taps, and it returns whether its sums are finite. A shared row
+  /// of the gradient meets zeros at the taps that it lacks, and would spoil those with an infinity
+  /// or a NaN. So if any sum is not finite, each tap is summed again alone.
+  template <class Pass>
+  __device__ static void in_passes(const Ring& ring, Pass pass) {
+#pragma unroll 1
+    for (int alone = -1; alone < kTaps; ++alone) {
+      const bool finite = pass(alone < 0 ? ~0U : 1U << alone);
+      if (kTaps == 1 || !any_in_block(alone >= 0 || !finite)) return;
+      if (threadIdx.x == 0) {
+        ring.retire();
+        ring.init(Group::kLanes, kMultiplyingWarps);
+      }
+      any_in_block(false);
     }
   }
 
   /// A tile's rows, with a slot in each lane.
   struct Pairs {
-    std::uint32_t taps = 0;  ///< those that it has; none after the last tile
+    bool exists = false;
+    std::uint32_t taps = 0;  ///< those of the pass that it has
     std::int32_t sources[kTaps];
     std::int32_t target;
   };
 
-  __device__ void fill(const OuterTask& task, Tiles tiles, Ring ring, int warp) const {
+  __device__ void fill(const OuterTask& task, std::uint32_t taps, Ring ring, int warp) const {
+    Tiles tiles(view.map, view.parts, task, Group());
     const auto look_up = [&](int skipped) {
       Pairs pairs{};
       int tile = tiles.next(view.map);
       for (int i = 0; i < skipped; ++i) tile = tiles.next(view.map);
       if (tile < 0) return pairs;
-      pairs.taps = tiles.taps();
+      pairs.exists = true;
+      pairs.taps = tiles.taps() & taps;
       pairs.target = __ldg(view.map.targets_of(tile) + Group().lane());
       VOXNEAR_UNROLL
       for (int i = 0; i < kTaps; ++i) {
@@ -74,7 +96,7 @@ struct BlockOuterProduct {
       return pairs;
     };
     ring.index = warp;
-    for (Pairs next = look_up(warp); next.taps != 0;) {
+    for (Pairs next = look_up(warp); next.exists;) {
       const Pairs pairs = next;
       next = look_up(kFillingWarps - 1);  // a turn ahead
       ring.free().wait(ring.parity ^ 1);
@@ -117,12 +139,14 @@ struct BlockOuterProduct {
     }
   }
 
-  __device__ void multiply(OuterTask task, Tiles tiles, Ring ring, int warp) const {
+  /// Returns whether this thread's sums are finite.
+  __device__ bool multiply(OuterTask task, std::uint32_t taps, Ring ring, int warp) const {
+    Tiles tiles(view.map, view.parts, task, Group());
     const int first_panel = warp / 4 * kPanelsEach;
     const int tap = first_panel / kInPanels;
     PatchSums sums[kPanelsEach][kPatches] = {};
     for (; tiles.next(view.map) >= 0; ring.advance()) {
-      const bool has_tap = (tiles.taps() >> tap & 1) != 0;
+      const bool has_tap = ((tiles.taps() & taps) >> tap & 1) != 0;
       ring.full().wait(ring.parity);
       if (has_tap) {
         publish_shared();
@@ -143,18 +167,22 @@ struct BlockOuterProduct {
     }
 
     task.tap += tap;
-    if (task.tap >= view.map.taps) return;
+    if (task.tap >= view.map.taps || (taps >> tap & 1) == 0) return true;
+    bool finite = true;
     VOXNEAR_UNROLL
     for (int i = 0; i < kPanelsEach; ++i) {
       pin(sums[i]);
-      write(sums[i], task, task.first_in + (first_panel % kInPanels + i) * kPanel + warp % 4 * 16);
+      finite &= write(sums[i], task,
+                      task.first_in + (first_panel % kInPanels + i) * kPanel + warp % 4 * 16);
     }
+    return finite;
   }
 
-  /// Writes a warp's sums, which are for 16 input channels.
-  __device__ void write(const PatchSums (&sums)[kPatches], const OuterTask& task,
+  /// Writes a warp's sums, which are for 16 input channels. Returns whether this lane's are finite.
+  __device__ bool write(const PatchSums (&sums)[kPatches], const OuterTask& task,
                         int first_in) const {
     const int lane = Group().lane();
+    bool finite = true;
     VOXNEAR_UNROLL
     for (int half = 0; half < 2; ++half) {
       const int in = first_in + half * 8 + lane / 4;
@@ -163,10 +191,12 @@ struct BlockOuterProduct {
       for (int group = 0; group < 4 * kPatches; ++group) {
         const int out = task.first_out + group * 8 + lane % 4 * 2;
         const float* pair = sums[group / 4].at + group % 4 * 4 + 2 * half;
-        if (in < view.ins && out < view.outs)
-          *reinterpret_cast<float2*>(row + out) = {pair[0], pair[1]};
+        if (in >= view.ins || out >= view.outs) continue;
+        *reinterpret_cast<float2*>(row + out) = {pair[0], pair[1]};
+        finite &= isfinite(pair[0] + pair[1]);
       }
     }
+    return finite;
   }
 
   OuterView<T> view;
