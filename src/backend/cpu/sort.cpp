@@ -71,7 +71,8 @@ Histogram count_digits(const Key* keys, std::int64_t count, Bits<Key> digit) {
 template <bool kToMemory, class Key, bool V>
 void scatter(Run<Key, V> from, Run<Key, V> to, std::int64_t count, Bits<Key> digit,
              Histogram& next) {
-  constexpr std::size_t kLine = 64;
+  constexpr int kKeysInLine = 64 / sizeof(Key);
+  constexpr int kValuesInLine = 64 / sizeof(std::uint32_t);
   std::int64_t i = 0;
   for (; i + kBunch <= count; i += kBunch) {
     Key keys[kBunch];
@@ -83,8 +84,8 @@ void scatter(Run<Key, V> from, Run<Key, V> to, std::int64_t count, Bits<Key> dig
     for (int j = 0; j < kBunch; ++j) {
       to.set(places[j], bunch, j);
       if constexpr (kToMemory) {
-        __builtin_prefetch(to.keys + places[j] + kLine / sizeof(Key), 1);
-        if constexpr (V) __builtin_prefetch(to.values + places[j] + kLine / sizeof(values[0]), 1);
+        __builtin_prefetch(to.keys + places[j] + kKeysInLine, 1);
+        if constexpr (V) __builtin_prefetch(to.values + places[j] + kValuesInLine, 1);
       }
     }
   }
