@@ -45,7 +45,7 @@ HWY_INLINE std::uint32_t near_box(Metric metric, const Node<T>& node, const Box<
   return near_box<Metric::linf>(node, box, limit);
 }
 
-/// The same for a leaf's finite points.
+/// One bit for each finite point of a leaf that is within the limit of some point of a box.
 template <Metric kMetric, class T>
 HWY_INLINE std::uint32_t near_box(const Leaf<T>& leaf, const Box<T>& box, T limit) {
   const Tag<T> d;
@@ -61,6 +61,33 @@ HWY_INLINE std::uint32_t near_box(const Leaf<T>& leaf, const Box<T>& box, T limi
         << slot;
   }
   return within;
+}
+
+/// One bit for each child whose whole box is within the limit of a query, as `to_far_corner` has
+/// it.
+template <Metric kMetric, class T>
+HWY_INLINE std::uint32_t wholly_within(const Node<T>& node, const Point<T>& query, T limit) {
+  const Tag<T> d;
+  std::uint32_t within = 0;
+  for (std::size_t slot = 0; slot < kWidth; slot += hn::Lanes(d)) {
+    const auto far = [&](int axis) HWY_ATTR {
+      const auto at = hn::Set(d, query.axis[axis]);
+      return hn::Max(hn::Sub(at, hn::LoadU(d, node.low[axis] + slot)),
+                     hn::Sub(hn::LoadU(d, node.high[axis] + slot), at));
+    };
+    within |=
+        mask_bits(d, hn::Le(separations<kMetric>(d, far(0), far(1), far(2)), hn::Set(d, limit)))
+        << slot;
+  }
+  return within;
+}
+
+template <class T>
+HWY_INLINE std::uint32_t wholly_within(Metric metric, const Node<T>& node, const Point<T>& query,
+                                       T limit) {
+  if (HWY_LIKELY(metric == Metric::l2)) return wholly_within<Metric::l2>(node, query, limit);
+  if (metric == Metric::l1) return wholly_within<Metric::l1>(node, query, limit);
+  return wholly_within<Metric::linf>(node, query, limit);
 }
 
 }  // namespace voxnear::detail::search::tree::HWY_NAMESPACE

@@ -23,7 +23,7 @@ namespace voxnear::detail::search::tree::HWY_NAMESPACE {
 template <class T>
 class Bundle {
   struct Always {
-    bool operator()(const Node<T>&, int, int) const { return true; }
+    std::uint32_t operator()(int, int, std::uint32_t near) const { return near; }
   };
 
  public:
@@ -54,7 +54,7 @@ class Bundle {
 
   /// Calls `visit(leaves)` with sets of the leaves whose boxes are within the limit of one of the
   /// queries. Stops, and returns false, as soon as `visit` does. If the query must walk from the
-  /// root, it leaves out each inner node for which `enters(parent, level, child)` is false.
+  /// root, then of a node's slots that are `near` it enters only `enters(level, item, near)`.
   template <class Visit, class Enters = Always>
   HWY_INLINE bool visit_leaves(const Point<T>& query, T limit, const Visit& visit,
                                const Enters& enters = {}) {
@@ -91,10 +91,9 @@ class Bundle {
       const int item = items[pending];
       const Node<T>& node = search_.node(level, item);
       std::uint32_t near = near_box(search_.metric, node, box, limit) & span_.slots(level, item);
-      for (; near != 0; near &= near - 1) {
+      for (near = enters(level, item, near); near != 0; near &= near - 1) {
         const int child = item * kWidth + lowest_bit(near);
         if (level > 0) {
-          if (!enters(node, level, child)) continue;
           items[pending] = child;
           levels[pending++] = level - 1;
         } else if (!visit(node, child)) {

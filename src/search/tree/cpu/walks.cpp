@@ -131,6 +131,23 @@ HWY_INLINE std::uint32_t slots_found(const TreeView<T>& search, Span span, int l
                  span, leaf);
 }
 
+/// Removes from `slots` the children of a node whose points the query finds all, and counts those.
+template <class T>
+HWY_INLINE int take_whole(const TreeView<T>& search, Span span, int level, int item,
+                          const Query<T>& query, std::uint32_t& slots) {
+  const Node<T>& node = search.node(level, item);
+  std::uint32_t whole = slots & wholly_within(search.metric, node, query.point, query.limit);
+  if (whole == 0) return 0;
+  // Only the children at either end can have points of other members.
+  for (const int slot : {lowest_bit(whole), highest_bit(whole)}) {
+    if (!span.holds(search.below(level, item * kWidth + slot))) whole &= ~(1U << slot);
+  }
+  slots &= ~whole;
+  int points = 0;
+  for (; whole != 0; whole &= whole - 1) points += node.size[lowest_bit(whole)];
+  return points;
+}
+
 template <class T>
 HWY_NOINLINE void visit_range(const TreeView<T>& search, std::int64_t begin, std::int64_t end,
                               AnyVisitor& visitor) {
@@ -145,14 +162,16 @@ HWY_NOINLINE void visit_range(const TreeView<T>& search, std::int64_t begin, std
     const auto wants = [&](int level, int child) HWY_ATTR {
       return going && (!traits.prunes || visitor.wants(span.clip(search.below(level, child))));
     };
-    const auto enters = [&](const Node<T>& node, int level, int child) HWY_ATTR {
-      if (!wants(level, child)) return false;
-      if (!traits.tallies || !span.holds(search.below(level, child)) ||
-          to_far_corner(search.metric, node.box(slot_of(child)), query.point) > query.limit) {
-        return true;
+    const auto enters = [&](int level, int item, std::uint32_t near) HWY_ATTR {
+      for (std::uint32_t left = traits.prunes && level > 0 ? near : 0; left != 0;
+           left &= left - 1) {
+        if (!wants(level, item * kWidth + lowest_bit(left))) near ^= 1U << lowest_bit(left);
       }
-      going = visitor.tally(node.size[slot_of(child)]);
-      return false;
+      if (traits.tallies && going) {
+        const int points = take_whole(search, span, level, item, query, near);
+        if (points > 0) going = visitor.tally(points);
+      }
+      return going ? near : 0;
     };
     const auto add_up = [&](LeafSet leaves) HWY_ATTR {
       for (; leaves.bits != 0; leaves.bits &= leaves.bits - 1) {
