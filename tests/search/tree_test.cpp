@@ -297,6 +297,26 @@ TEST_P(TreeOnOneThread, LeavesPacketsForTheClosestPointOnlyWhereQueriesAreSparse
   EXPECT_TRUE(log.names().contains("closest without packets"));
 }
 
+// The members change, some rows are not finite, and on the lattice the last neighbours tie.
+TEST_P(TreeOnOneThread, FollowsTheLastNeighborsOfQueriesAwayFromThePoints) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    Batch points = with_bad_rows(uniform_points(6000, 3, dtype, 19));
+    Batch queries = with_bad_rows(uniform_points(1500, 3, dtype, 20));
+    for (std::size_t i = 0; i < queries.values.size(); i += 3) queries.values[i] += 2;
+    points.splits = {0, 5, 5, 2500, 6000};
+    queries.splits = {0, 100, 200, 700, 1500};
+    for (const Metric metric : {Metric::l2, Metric::l1, Metric::linf}) {
+      const detail::search::RouteLog log;
+      expect_as_brute_force({.points = metric == Metric::l1 ? on_lattice(points, 16) : points,
+                             .queries = queries,
+                             .ks = {1, 300, 8},
+                             .radii = {1.2},
+                             .metric = metric});
+      EXPECT_TRUE(log.names().contains("radius from the last neighbours"));
+    }
+  }
+}
+
 // Equal points meet across members and with radii of their own, and some sites have fewer than k.
 TEST_P(TreeOnOneThread, ReusesTheAnswerOfAnEqualQueryOnlyWhereItIsTheSame) {
   Batch points = on_lattice(uniform_points(2000, 2, DType::float32, 18), 3);

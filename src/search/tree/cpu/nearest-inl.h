@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <utility>
 
 #include "search/common/cpu/candidates-inl.h"
@@ -69,11 +70,41 @@ HWY_NOINLINE void descend(const TreeView<T>& search, Span span, const Point<T>& 
   }
 }
 
+/// Spaces out the tries of something that may keep failing. Each failure in a row doubles the
+/// number of turns that go without one.
+class Backoff {
+ public:
+  [[nodiscard]] bool has_given_up() const { return next_rest_ == kLongestRest; }
+
+  /// Returns whether `attempt` had its turn and returned true.
+  template <class Attempt>
+  HWY_INLINE bool attempt(const Attempt& attempt) {
+    if (HWY_UNLIKELY(rest_ > 0)) {
+      --rest_;
+      return false;
+    }
+    if (HWY_LIKELY(attempt())) {
+      next_rest_ = 0;
+      return true;
+    }
+    rest_ = std::exchange(next_rest_, std::min(2 * next_rest_ + 1, kLongestRest));
+    return false;
+  }
+
+ private:
+  static constexpr int kLongestRest = 31;
+
+  int rest_ = 0;
+  int next_rest_ = 0;
+};
+
 /// Finds the k nearest points of one query after another.
 ///
 /// Walking nearest first with a shrinking bound is a chain of unpredictable branches. So it first
 /// guesses a radius from the queries before, collects all points inside, and ranks them. That is
-/// exact whenever it finds k; the careful walk is for when it finds too few or far too many.
+/// exact whenever it finds k. Away from the points, a slight change of radius takes in far too few
+/// or too many, so there the radius is that which just holds the last query's neighbours. The
+/// careful walk is for when both fail.
 template <class T>
 class NearestFinder {
  public:
@@ -92,27 +123,31 @@ class NearestFinder {
       note_route("repeated query");
       return found_;
     }
+    const Point<T> last_point = last_.point;
+    const bool has_neighbors = std::exchange(knows_sources_, false) && found_.size() == k_ &&
+                               bundle.span().begin == last_span_.begin;
+    const T last_s = has_neighbors ? found_.s(k_ - 1) : -1;
     last_ = query;
     last_span_ = bundle.span();
     found_.clear(query.excluded);
     if (!query.searches) return found_;
     T limit = query.limit;
-    if (HWY_LIKELY(rest_ == 0 && find_by_guess(query, bundle, limit))) {
-      next_rest_ = 0;
-    } else {
-      rest_ = rest_ > 0 ? rest_ - 1
-                        : std::exchange(next_rest_, std::min(2 * next_rest_ + 1, kLongestRest));
-      found_.clear(query.excluded);
-      worst_ = {kNoRow, limit};
-      next_cut_ = k_;
-      const auto scan_one = [&](int leaf) HWY_ATTR { scan(query, bundle.span(), leaf); };
-      descend(search_, bundle.span(), query.point, worst_, scan_one, search_.levels.count - 1);
+    const auto by_guess = [&]() HWY_ATTR __attribute__((always_inline)) {
+      return find_by_guess(query, bundle, limit);
+    };
+    if (HWY_UNLIKELY(!guesses_.attempt(by_guess))) {
+      const auto by_neighbors = [&]() HWY_ATTR {
+        return find_within(query, bundle, radius_to_hold(last_point, last_s, query.point), limit);
+      };
+      if (!has_neighbors || !followings_.attempt(by_neighbors))
+        find_carefully(query, bundle.span(), limit);
+      knows_sources_ = search_.order != nullptr && sources_ < kMostSources;
       usual_s_ = Real<T>::kInfinity;
     }
     found_.keep_lowest(k_);
     const T s = found_.size() == k_ ? found_.s(k_ - 1) : query.limit;
     usual_s_ = usual_s_ == Real<T>::kInfinity ? s : usual_s_ + (s - usual_s_) * learning_rate_;
-    reach_ = next_rest_ < kLongestRest ? usual_s_ * margin_ * (margin_ + kGrowth) : -1;
+    reach_ = guesses_.has_given_up() ? -1 : usual_s_ * margin_ * (margin_ + kGrowth);
     return found_;
   }
 
@@ -121,7 +156,7 @@ class NearestFinder {
   static constexpr double kDeviations = 1.7;
   static constexpr T kGrowth = 0.5;  // a further guess is the last times the margin and this
   static constexpr int kGuesses = 3;
-  static constexpr int kLongestRest = 31;
+  static constexpr int kMostSources = 256;  // enough for a k of some hundreds
 
   // Equal queries follow each other on the curve, and have the same answer. Those that leave out
   // their own rows do too, once k lower rows lie at the same place.
@@ -156,8 +191,66 @@ class NearestFinder {
     return false;
   }
 
+  // The highest s from `query` of the last answer's points, which lie within `last_s` of `last`.
+  [[nodiscard]] HWY_NOINLINE T radius_to_hold(const Point<T>& last, T last_s,
+                                              const Point<T>& query) const {
+    const Tag<T> d;
+    auto highest = hn::Zero(d);
+    for (const int item : std::span(source_leaves_, sources_)) {
+      T before[kWidth];
+      T now[kWidth];
+      if (measure(search_.metric, search_.leaves[item], last, last_s, before) == 0) continue;
+      measure(search_.metric, search_.leaves[item], query, last_s, now);
+      for (std::size_t slot = 0; slot < kWidth; slot += hn::Lanes(d)) {
+        const auto held = hn::Le(hn::LoadU(d, before + slot), hn::Set(d, last_s));
+        highest = hn::Max(highest, hn::IfThenElseZero(held, hn::LoadU(d, now + slot)));
+      }
+    }
+    return hn::GetLane(hn::MaxOfLanes(d, highest));
+  }
+
+  // Like one guess, but it notes its sources.
+  HWY_NOINLINE bool find_within(const Query<T>& query, Bundle<T>& bundle, T radius, T& limit) {
+    radius = std::min(radius, limit);
+    found_.clear(query.excluded);
+    sources_ = 0;
+    const auto collect = [&](LeafSet leaves) HWY_ATTR {
+      for (; leaves.bits != 0; leaves.bits &= leaves.bits - 1) {
+        offer(query, bundle.span(), leaves.items[lowest_bit(leaves.bits)], radius);
+      }
+      return found_.offered() <= most_collected_;
+    };
+    if (!bundle.visit_leaves(query.point, radius, collect)) {
+      limit = radius;
+      return false;
+    }
+    found_.settle();
+    if (found_.size() < k_ && radius < limit) return false;
+    note_route("radius from the last neighbours");
+    return true;
+  }
+
+  HWY_NOINLINE void find_carefully(const Query<T>& query, Span span, T limit) {
+    found_.clear(query.excluded);
+    sources_ = 0;
+    worst_ = {kNoRow, limit};
+    next_cut_ = k_;
+    const auto scan_one = [&](int leaf) HWY_ATTR { scan(query, span, leaf); };
+    descend(search_, span, query.point, worst_, scan_one, search_.levels.count - 1);
+  }
+
+  // Returns whether the leaf had a point within the limit, which makes it a source.
+  HWY_INLINE bool offer(const Query<T>& query, Span span, int item, T limit) {
+    const std::int64_t before = found_.offered();
+    found_.offer(search_.metric, search_.leaves, span, {&item, 1}, query.point, limit);
+    const bool gave = found_.offered() > before;
+    source_leaves_[sources_] = item;
+    sources_ += gave && sources_ < kMostSources ? 1 : 0;
+    return gave;
+  }
+
   void scan(const Query<T>& query, Span span, int item) {
-    found_.offer(search_.metric, search_.leaves, span, {&item, 1}, query.point, worst_.s);
+    offer(query, span, item, worst_.s);
     found_.settle();
     if (found_.size() < next_cut_) return;
     found_.keep_lowest(k_);
@@ -172,13 +265,16 @@ class NearestFinder {
   T learning_rate_;  // a larger k scatters less, so it needs fewer queries to average
   T reach_ = Real<T>::kInfinity;
   T usual_s_ = Real<T>::kInfinity;  // of recent queries' k-th neighbours; infinity if unknown
-  // Among duplicates, or far from the points, guesses keep failing. Each failure in a row doubles
-  // the number of queries that go without one.
-  int rest_ = 0;
-  int next_rest_ = 0;
+  Backoff guesses_;                 // which keep failing among duplicates, or far from the points
+  Backoff followings_;              // of the last neighbours, which keep failing among duplicates
   Candidates<T> found_;
   Query<T> last_{Point<T>::nowhere(), 0, kNoRow, kNoRow, false};  // whose answer that is
   Span last_span_;
+  // Its *sources*, the leaves that gave it candidates. A guess does not spend the time to note
+  // them.
+  bool knows_sources_ = false;
+  int sources_ = 0;
+  int source_leaves_[kMostSources + 1];
   // The careful walk's k-th best so far, and the number of candidates at which it is renewed.
   Candidate<T> worst_{};
   std::int64_t next_cut_ = 0;
