@@ -8,6 +8,7 @@
 #endif
 
 #include <algorithm>
+#include <type_traits>
 
 #include "search/tree/cpu/nearest-inl.h"
 
@@ -50,10 +51,31 @@ class ClosestPacket {
  private:
   using Word = hwy::MakeUnsigned<T>;
   using Vector = hn::Vec<Tag<T>>;
+  using Mask = hn::Mask<Tag<T>>;
+  using Rows = hn::Vec<hn::RebindToUnsigned<Tag<T>>>;
 
   // Testing more boxes than this means duplicates, sparse queries or a jump of the curve, where the
   // lanes do better alone.
   static constexpr int kMostTests = 128;
+
+  template <class Body>
+  static HWY_INLINE HWY_FLATTEN void for_each_vector(const Body& body) {
+    _Pragma("GCC unroll 4") for (std::size_t lane = 0; lane < kSize; lane += hn::Lanes(Tag<T>())) {
+      body(lane);
+    }
+  }
+
+  // Of two rows, the one whose point is not the farther, or the lower if they tie. Rows fit in 32
+  // bits, and few instruction sets have a minimum of 64.
+  static HWY_INLINE Rows lower_row(Rows a, Mask a_is_farther, Rows b, Mask b_is_farther) {
+    using Narrow = std::conditional_t<HWY_TARGET == HWY_SCALAR, Word, std::uint32_t>;
+    const hn::Repartition<Narrow, Tag<T>> d;
+    const auto all_ones_where = [d](Mask mask, Rows rows) HWY_ATTR {
+      return hn::Or(hn::BitCast(d, hn::VecFromMask(Tag<T>(), mask)), hn::BitCast(d, rows));
+    };
+    return hn::BitCast(hn::RebindToUnsigned<Tag<T>>(),
+                       hn::Min(all_ones_where(a_is_farther, a), all_ones_where(b_is_farther, b)));
+  }
 
   // A lane with nothing to find has a negative bound, which nothing passes.
   HWY_INLINE bool load(const Query<T>* queries, int size, Span span) {
@@ -140,25 +162,34 @@ class ClosestPacket {
     const Leaf<T>& leaf = search_.leaves[item];
     const std::uint32_t slots = in_span(near_box<kMetric>(leaf, region_, widest_), span_, item);
     const Word before = rows_[last_];
-    Vector widest = hn::Zero(d);
-    for (std::size_t lane = 0; lane < kSize; lane += hn::Lanes(d)) {
-      Vector best = hn::LoadU(d, s_ + lane);
-      auto rows = hn::LoadU(words, rows_ + lane);
-      for (std::uint32_t left = slots; left != 0; left &= left - 1) {
-        const int slot = lowest_bit(left);
+    // Copies that the compiler can keep in registers.
+    alignas(64) T best_s[kSize];
+    alignas(64) Word best_rows[kSize];
+    for_each_vector([&](std::size_t lane) HWY_ATTR {
+      hn::Store(hn::Load(d, s_ + lane), d, best_s + lane);
+      hn::Store(hn::Load(words, rows_ + lane), words, best_rows + lane);
+    });
+    for (std::uint32_t left = slots; left != 0; left &= left - 1) {
+      const int slot = lowest_bit(left);
+      for_each_vector([&](std::size_t lane) HWY_ATTR {
         const auto offset = [&](int axis) HWY_ATTR {
           return hn::Sub(hn::LoadU(d, axes_[axis] + lane), hn::Set(d, leaf.axis[axis][slot]));
         };
         const Vector s = separations<kMetric>(d, offset(0), offset(1), offset(2));
-        const auto row = hn::Set(words, leaf.row[slot]);
-        rows = hn::IfThenElse(hn::RebindMask(words, hn::Eq(s, best)), hn::Min(rows, row), rows);
-        rows = hn::IfThenElse(hn::RebindMask(words, hn::Lt(s, best)), row, rows);
-        best = hn::Min(best, s);
-      }
-      hn::StoreU(best, d, s_ + lane);
-      hn::StoreU(rows, words, rows_ + lane);
-      widest = hn::Max(widest, best);
+        const Vector best = hn::Load(d, best_s + lane);
+        const Rows rows = lower_row(hn::Load(words, best_rows + lane), hn::Lt(s, best),
+                                    hn::Set(words, leaf.row[slot]), hn::Gt(s, best));
+        hn::Store(rows, words, best_rows + lane);
+        hn::Store(hn::Min(best, s), d, best_s + lane);
+      });
     }
+    Vector widest = hn::Zero(d);
+    for_each_vector([&](std::size_t lane) HWY_ATTR {
+      const Vector best = hn::Load(d, best_s + lane);
+      hn::Store(best, d, s_ + lane);
+      hn::Store(hn::Load(words, best_rows + lane), words, rows_ + lane);
+      widest = hn::Max(widest, best);
+    });
     widest_ = hn::GetLane(hn::MaxOfLanes(d, widest));
     seed_ = rows_[last_] != before ? item : seed_;
   }
