@@ -165,6 +165,13 @@ TEST_P(Periodic, FindsEveryImageOfOneAtomInACellSmallerThanTheRadius) {
   EXPECT_EQ(expect_as_reference(System().add(1, kUnit, 5, 6), 10, 11), 4168);
 }
 
+// Points have about 40, 380 and 780 pairs.
+TEST_P(Periodic, OrdersRowsOfEveryLength) {
+  for (const double radius : {1.0, 2.15, 2.75}) {
+    EXPECT_GT(expect_as_reference(System().add(9, kUnit), radius, 4), 0);
+  }
+}
+
 // Wrapping rounds these points, and their neighbours lie on the radius to the last bit.
 TEST_P(Periodic, DecidesPairsOnTheRadiusByTheOriginalPoints) {
   System crystal{.splits = {0, 27}, .cells = {0.3, 0, 0, 0, 0.3, 0, 0, 0, 0.3}};

@@ -1,7 +1,7 @@
 // Turns each point's candidates into its pairs, with one warp for each point.
 
-#include "algorithms/periodic/kernels/images.h"
-#include "algorithms/periodic/ops.h"
+#include "algorithms/periodic/kernels/pairs.h"
+
 #include "core/checks.h"
 #include "primitives/kernels/sorting_networks.h"
 
@@ -11,8 +11,8 @@ namespace {
 // A row of up to this many is put in order by ranking, and a longer one by a sorting network.
 constexpr int kLongestRanked = 256;
 
-// Candidates that a lane ranks at once: on the CPU, four vectors of the baseline instruction set.
-constexpr int kRankedAtOnce = Executor::kIsGpu ? 2 : 16;
+// Candidates that a lane ranks at once.
+constexpr int kRankedAtOnce = 2;
 
 struct RankRoom {
   std::int32_t given[kLongestRanked];
@@ -21,8 +21,8 @@ struct RankRoom {
 
 /// Puts distinct numbers in order. Each one's place is the count of lower ones, which takes no
 /// branches and no exchanges.
-VOXNEAR_DEVICE void sort_by_rank(const Group& group, const std::int32_t* numbers, int count,
-                                 RankRoom& room) {
+[[maybe_unused]] VOXNEAR_DEVICE void sort_by_rank(const Group& group, const std::int32_t* numbers,
+                                                  int count, RankRoom& room) {
   constexpr int kStep = kRankedAtOnce * Group::kLanes;
   static_assert(kLongestRanked % kStep == 0);
   const int padded = (count + kStep - 1) / kStep * kStep;
@@ -43,57 +43,6 @@ VOXNEAR_DEVICE void sort_by_rank(const Group& group, const std::int32_t* numbers
   }
   group.sync();
 }
-
-/// A row of the result, which one store writes.
-template <class Index>
-struct alignas(2 * sizeof(Index)) Pair {
-  Index i;
-  Index j;
-};
-
-/// One point's view of the images.
-template <class T>
-struct Viewpoint {
-  [[nodiscard]] VOXNEAR_DEVICE Shift shift_to(const Image<T>& image) const {
-    return {{image.shift.along[0] - center.shift.along[0],
-             image.shift.along[1] - center.shift.along[1],
-             image.shift.along[2] - center.shift.along[2]}};
-  }
-
-  /// The definition of a pair's distance. It is the same from either end.
-  [[nodiscard]] VOXNEAR_DEVICE T distance_to(const Image<T>& image) const {
-    const Shift shift = shift_to(image);
-    double sum = 0;
-    VOXNEAR_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const double along = (image.point[axis] - point[axis]) + offset(lattice, shift, axis);
-      sum += along * along;
-    }
-    return static_cast<T>(square_root(sum));
-  }
-
-  double point[3];
-  Center<T> center;
-  const Lattice& lattice;
-};
-
-/// The candidates of all points, in CSR form.
-template <class T>
-struct Rows {
-  [[nodiscard]] VOXNEAR_DEVICE Viewpoint<T> viewpoint(std::int64_t row) const {
-    const T* point = points + 3 * row;
-    return {{point[0], point[1], point[2]}, centers[row], lattices[splits.member_of(row)]};
-  }
-
-  const T* points;
-  SplitsView splits;
-  const Lattice* lattices;
-  const Image<T>* images;
-  const Center<T>* centers;
-  const std::int64_t* starts;
-  std::int32_t* candidates;
-  const T* s;
-};
 
 /// Moves each row's pairs to its front, and counts them.
 template <class T>
@@ -119,19 +68,9 @@ void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_
       });
 }
 
-/// A row's images lie all over memory. The CPU fetches them while it sorts the row.
 template <class T>
-[[gnu::always_inline]] VOXNEAR_DEVICE inline void prefetch_images(
-    [[maybe_unused]] const Image<T>* images, [[maybe_unused]] const std::int32_t* numbers,
-    [[maybe_unused]] int count) {
-  if constexpr (!Executor::kIsGpu) {
-    for (int i = 0; i < count; ++i) __builtin_prefetch(images + numbers[i]);
-  }
-}
-
-template <class T>
-void write_pairs(Context& context, Rows<T> rows, const std::int64_t* firsts,
-                 const PeriodicPairs& out) {
+void write_pairs_on_gpu(Context& context, Rows<T> rows, const std::int64_t* firsts,
+                        const PeriodicPairs& out) {
   const bool wide = out.pairs.dtype() == DType::int64;
   void* pairs = out.pairs.mutable_data();
   auto* shifts = reinterpret_cast<Shift*>(out.shifts.data());
@@ -144,7 +83,6 @@ void write_pairs(Context& context, Rows<T> rows, const std::int64_t* firsts,
         const std::int64_t first = firsts[row];
         const auto count = static_cast<int>(firsts[row + 1] - first);
         if (count <= kLongestRanked) {
-          prefetch_images(rows.images, kept, count);
           sort_by_rank(group, kept, count, room);
         } else {
           sort_by_group(group, count, [&](std::uint32_t i, std::uint32_t j) {
@@ -189,7 +127,11 @@ PeriodicPairs typed_pairs(Context& context, const System& system, const Images& 
 
   PeriodicPairs out{context.allocate(system.index_dtype, {total, 2}),
                     context.allocate<std::int32_t>({total, 3}), context.allocate<T>(total)};
-  write_pairs(context, rows, firsts.data(), out);
+  if constexpr (Executor::kIsGpu) {
+    write_pairs_on_gpu(context, rows, firsts.data(), out);
+  } else {
+    write_pairs_on_cpu(rows, firsts.data(), out);
+  }
   return out;
 }
 
