@@ -65,21 +65,11 @@ struct LaneMoments {
   Vectors<double> lower;
 };
 
-template <class T>
-HWY_INLINE void prefetch_rows(const NormalFit<T>& fit, std::int64_t i) {
-  const Neighborhoods& tile = fit.tile;
-  __builtin_prefetch(tile.indices + tile.list(i));
-  __builtin_prefetch(tile.indices + tile.list(i) + tile.k - 1);
-  __builtin_prefetch(fit.normals + 3 * tile.row(i), 1);
-  __builtin_prefetch(fit.eigenvalues + 3 * tile.row(i), 1);
-}
-
 /// Fits the tile's points from `begin` on; lanes past `end` repeat the last.
 template <class T>
 HWY_FLATTEN void fit_lanes(const NormalFit<T> fit, std::int64_t begin, std::int64_t end) {
   const Neighborhoods& tile = fit.tile;
   const std::int32_t* lists[kLanes];
-  const std::int32_t* next_lists[kLanes];
   const T* firsts[kLanes];  // each stands in for missing neighbours, and adds nothing
   Vectors<T> own;
   double counts[kLanes];
@@ -89,27 +79,27 @@ HWY_FLATTEN void fit_lanes(const NormalFit<T> fit, std::int64_t begin, std::int6
     firsts[lane] = fit.points + std::int64_t{3} * (fit.is_point(list[0]) ? list[0] : 0);
     own.copy(lane, firsts[lane]);
     counts[lane] = static_cast<double>(tile.k - !fit.is_point(list[0]));
-    next_lists[lane] = tile.indices + tile.list(std::min(begin + lane + kLanes, tile.size - 1));
+
+    const std::int64_t coming = std::min(begin + lane + kLanes, tile.size - 1);
+    __builtin_prefetch(tile.indices + tile.list(coming));
+    __builtin_prefetch(tile.indices + tile.list(coming) + tile.k - 1);
+    __builtin_prefetch(fit.points +
+                       3 * std::min<std::int64_t>(tile.row(coming), fit.point_count - 1));
+    __builtin_prefetch(fit.normals + 3 * tile.row(coming), 1);
+    __builtin_prefetch(fit.eigenvalues + 3 * tile.row(coming), 1);
   }
 
-  // Lists, points and results lie all over memory. Each rank prefetches its points for the next
-  // call, and a share of the rows for the call after that. All at once would stall the core.
   LaneMoments moments{};
-  int fetched = 0;
   for (std::int64_t rank = 1; rank < tile.k; ++rank) {
     Vectors<T> neighbors;
     for (int lane = 0; lane < kLanes; ++lane) {
       const std::int32_t index = lists[lane][rank];
-      __builtin_prefetch(fit.points + std::int64_t{3} * next_lists[lane][rank]);
       if (HWY_LIKELY(fit.is_point(index))) {
         neighbors.copy(lane, fit.points + std::int64_t{3} * index);
       } else {
         neighbors.copy(lane, firsts[lane]);
         --counts[lane];
       }
-    }
-    for (; fetched * (tile.k - 1) < rank * kLanes; ++fetched) {
-      prefetch_rows(fit, std::min(begin + 2 * kLanes + fetched, tile.size - 1));
     }
     for (int lane = 0; lane < kLanes; ++lane) {
       Moments sums = moments[lane];
