@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(voxnear VERSION 0.1.0 LANGUAGES CXX
+project(voxnear VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Batched sparse voxel grids, exact neighbour search and a device hash map")
 
 set(VOXNEAR_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO to do so if nvcc is found")

@@ -112,7 +112,7 @@ void Context::download(void* host, const void* source, std::size_t bytes,
     if (meanwhile) {
       const Event fetched = stream.record();
       meanwhile();
-      fetched.impl()->synchronize();
+      if (fetched.impl() != nullptr) fetched.impl()->synchronize();
     } else {
       stream.synchronize();
     }

@@ -98,6 +98,11 @@ TEST_P(Curve, ResolvesAnyNumberOfClustersFarApart) {
   }
 }
 
+TEST_P(Curve, DrawsMoreSamplesOnTheCpuWhereItMissesClusters) {
+  if (!device().is_cpu()) GTEST_SKIP() << "a GPU would have to wait to know that";
+  EXPECT_LE(distances_a_query(in_clusters(100, 1e6)), kMostDistances);
+}
+
 TEST_P(Curve, ResolvesClustersOfEveryScaleWithinEachOther) {
   const auto width = [](int cluster) { return std::ldexp(1.0, 16 * cluster - 200); };
   EXPECT_LE(distances_a_query(in_clusters(24, 0, width)), kMostDistances);

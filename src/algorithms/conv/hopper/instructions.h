@@ -203,13 +203,23 @@ __device__ inline void publish_shared() {
 /// *free* once it is used.
 template <int kStages, int kStageBytes>
 struct RingPosition {
-  static constexpr int kBytes = kSwizzleBytes + kStages * (kStageBytes + 16);
+  static constexpr int kBytes = kSwizzleBytes + kStages * (kStageBytes + 32);
 
   [[nodiscard]] __device__ std::uint32_t stage() const { return start + index * kStageBytes; }
   [[nodiscard]] __device__ Barrier full() const {
-    return {start + kStages * kStageBytes + index * 16};
+    return {start + kStages * kStageBytes + index * 32};
   }
   [[nodiscard]] __device__ Barrier free() const { return {full().address + 8}; }
+
+  /// A word that goes with the stage. The thread that writes it must then `arrive` at `full`.
+  __device__ void write_note(std::uint32_t note) const {
+    asm volatile("st.shared.b32 [%0+16], %1;" ::"r"(full().address), "r"(note) : "memory");
+  }
+  [[nodiscard]] __device__ std::uint32_t note() const {
+    std::uint32_t note = 0;
+    asm volatile("ld.shared.b32 %0, [%1+16];" : "=r"(note) : "r"(full().address) : "memory");
+    return note;
+  }
 
   __device__ void advance() {
     if (++index < kStages) return;
@@ -218,9 +228,9 @@ struct RingPosition {
   }
 
   /// One thread calls it, before a barrier.
-  __device__ void init(int filling_threads, int multiplying_warps) const {
+  __device__ void init(int arrivals_when_full, int multiplying_warps) const {
     for (RingPosition at = *this; at.parity == 0; at.advance()) {
-      at.full().init(filling_threads);
+      at.full().init(arrivals_when_full);
       at.free().init(multiplying_warps);
     }
     publish_shared();

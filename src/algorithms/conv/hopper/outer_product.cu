@@ -11,15 +11,16 @@
 namespace voxnear::detail::conv {
 namespace {
 
-/// A block sums `kTaps` taps of `kInPanels` input panels by `kPatches` output patches. Each
-/// warpgroup that multiplies has one of the taps, or one of the panels if there is one tap.
+/// A block sums `kTaps` taps of `kInPanels` input panels by `kPatches` output patches. The
+/// warpgroups that multiply have one input panel each, or one tap each if there is one panel.
 template <class T, int kTaps, int kInPanels, int kPatches, int kResident>
 struct BlockOuterProduct {
   static constexpr OuterBlock kBlock{kInPanels * kPanel, kPatches * kPatch, kTaps};
-  static constexpr int kMultiplyingWarps = 4 * (kTaps > 1 ? kTaps : kInPanels);
+  static constexpr int kWarpgroups = kInPanels > 1 ? kInPanels : kTaps;
+  static constexpr int kMultiplyingWarps = 4 * kWarpgroups;
   static constexpr int kFillingWarps = 4 / kResident;
   static constexpr int kThreads = (kMultiplyingWarps + kFillingWarps) * Group::kLanes;
-  static constexpr int kPanelsEach = kTaps > 1 ? kInPanels : 1;
+  static constexpr int kPanelsEach = kTaps * kInPanels / kWarpgroups;
 
   // A stage has the panels of a tile's features, tap after tap, and then those of its gradient.
   static constexpr int kPanelBytes = kTileSlots * kPanelRowBytes;
@@ -27,22 +28,24 @@ struct BlockOuterProduct {
   static constexpr int kStageBytes = (kGradientPanel + kBlock.outs / kPanel) * kPanelBytes;
   using Ring =
       RingPosition<(kStagesBytes - (kResident - 1) * 4096) / kResident / kStageBytes, kStageBytes>;
-  using Tiles = TilesWithTaps<kTaps>;
+  static constexpr int kArrivals = Group::kLanes + 1;  // a warp's copies, and its note
+  /// A stage's note has a bit for each tap that its tile has, or is this after the last tile.
+  static constexpr std::uint32_t kEnd = 1U << kTaps;
 
   struct Shared {
     std::byte bytes[Ring::kBytes];
   };
 
   __device__ void operator()(const Block& block, Shared& shared) const {
-    // Four warpgroups have 128 registers a thread, which is too few if the sums take as many.
-    constexpr bool kTradesRegisters = kThreads == 512 && 16 * kPatches * kPanelsEach == 128;
+    // Three warpgroups have 168 registers a thread, which is too few for the largest sums.
+    constexpr bool kTradesRegisters = 16 * kPatches * kPanelsEach > 128;
     const Ring ring{first_panel(&shared)};
-    if (block.thread() == 0) ring.init(Group::kLanes, kMultiplyingWarps);
+    if (block.thread() == 0) ring.init(kArrivals, kMultiplyingWarps);
     const OuterTask task = view.task(block.index());
     block.sync();
     const int warp = block.group().shuffle(block.group_index(), 0);  // now known to be uniform
     if (warp < kMultiplyingWarps) {
-      if constexpr (kTradesRegisters) take_registers<152>();
+      if constexpr (kTradesRegisters) take_registers<224>();
       in_passes(ring, [&](std::uint32_t taps) { return multiply(task, taps, ring, warp); });
     } else {
       if constexpr (kTradesRegisters) keep_registers<56>();
@@ -64,7 +67,7 @@ struct BlockOuterProduct {
       if (kTaps == 1 || !any_in_block(alone >= 0 || !finite)) return;
       if (threadIdx.x == 0) {
         ring.retire();
-        ring.init(Group::kLanes, kMultiplyingWarps);
+        ring.init(kArrivals, kMultiplyingWarps);
       }
       any_in_block(false);
     }
@@ -72,20 +75,18 @@ struct BlockOuterProduct {
 
   /// A tile's rows, with a slot in each lane.
   struct Pairs {
-    bool exists = false;
-    std::uint32_t taps = 0;  ///< those of the pass that it has
+    std::uint32_t taps = kEnd;
     std::int32_t sources[kTaps];
     std::int32_t target;
   };
 
   __device__ void fill(const OuterTask& task, std::uint32_t taps, Ring ring, int warp) const {
-    Tiles tiles(view.map, view.parts, task, Group());
+    TilesWithTaps<kTaps> tiles(view.map, view.parts, task, Group());
     const auto look_up = [&](int skipped) {
       Pairs pairs{};
       int tile = tiles.next(view.map);
       for (int i = 0; i < skipped; ++i) tile = tiles.next(view.map);
       if (tile < 0) return pairs;
-      pairs.exists = true;
       pairs.taps = tiles.taps() & taps;
       pairs.target = __ldg(view.map.targets_of(tile) + Group().lane());
       VOXNEAR_UNROLL
@@ -96,8 +97,8 @@ struct BlockOuterProduct {
       return pairs;
     };
     ring.index = warp;
-    for (Pairs next = look_up(warp); next.exists;) {
-      const Pairs pairs = next;
+    for (Pairs next = look_up(warp), pairs{0}; pairs.taps != kEnd;) {
+      pairs = next;
       next = look_up(kFillingWarps - 1);  // a turn ahead
       ring.free().wait(ring.parity ^ 1);
       bool paired = false;
@@ -112,6 +113,10 @@ struct BlockOuterProduct {
                                             view.targets, view.outs, task.first_out,
                                             paired ? pairs.target : -1);
       ring.full().arrive_after_copies();
+      if (Group().lane() == 0) {
+        ring.write_note(pairs.taps);
+        ring.full().arrive();
+      }
       VOXNEAR_UNROLL
       for (int i = 0; i < kFillingWarps; ++i) ring.advance();
     }
@@ -140,52 +145,52 @@ struct BlockOuterProduct {
   }
 
   /// Returns whether this thread's sums are finite.
-  __device__ bool multiply(OuterTask task, std::uint32_t taps, Ring ring, int warp) const {
-    Tiles tiles(view.map, view.parts, task, Group());
-    const int first_panel = warp / 4 * kPanelsEach;
-    const int tap = first_panel / kInPanels;
+  __device__ bool multiply(const OuterTask& task, std::uint32_t taps, Ring ring, int warp) const {
+    const auto panel_of = [&](int i) { return i * kWarpgroups + warp / 4; };
     PatchSums sums[kPanelsEach][kPatches] = {};
-    for (; tiles.next(view.map) >= 0; ring.advance()) {
-      const bool has_tap = ((tiles.taps() & taps) >> tap & 1) != 0;
+    for (;; ring.advance()) {
       ring.full().wait(ring.parity);
-      if (has_tap) {
-        publish_shared();
+      const std::uint32_t note = Group().shuffle(ring.note(), 0);  // now known to be uniform
+      if (note == kEnd) break;
+      publish_shared();
+      VOXNEAR_UNROLL
+      for (int i = 0; i < kPanelsEach; ++i) {
+        if ((note >> panel_of(i) / kInPanels & 1) == 0) continue;
         wgmma_fence();
         VOXNEAR_UNROLL
-        for (int n = 0; n < 2 * kPanelsEach; ++n) {
-          const auto sixteen_rows = [&](int panel) {
-            return describe(ring.stage() + panel * kPanelBytes + n % 2 * 16 * kPanelRowBytes,
-                            kPanelBytes, kSwizzleBytes, true);
+        for (int row = 0; row < kTileSlots; row += 16) {
+          const auto rows_of = [&](int panel) {
+            return describe(ring.stage() + panel * kPanelBytes + row * kPanelRowBytes, kPanelBytes,
+                            kSwizzleBytes, true);
           };
-          wgmma_outer<T>(sums[n / 2], sixteen_rows(first_panel + n / 2),
-                         sixteen_rows(kGradientPanel));
+          wgmma_outer<T>(sums[i], rows_of(panel_of(i)), rows_of(kGradientPanel));
         }
         wgmma_commit();
-        wgmma_wait<0>();
       }
+      wgmma_wait<0>();
       if (Group().lane() == 0) ring.free().arrive();
     }
 
-    task.tap += tap;
-    if (task.tap >= view.map.taps || (taps >> tap & 1) == 0) return true;
     bool finite = true;
     VOXNEAR_UNROLL
     for (int i = 0; i < kPanelsEach; ++i) {
       pin(sums[i]);
-      finite &= write(sums[i], task,
-                      task.first_in + (first_panel % kInPanels + i) * kPanel + warp % 4 * 16);
+      const int tap = panel_of(i) / kInPanels;
+      if (task.tap + tap >= view.map.taps || (taps >> tap & 1) == 0) continue;
+      finite &= write(sums[i], {task.part, task.tap + tap,
+                                task.first_in + panel_of(i) % kInPanels * kPanel + warp % 4 * 16,
+                                task.first_out});
     }
     return finite;
   }
 
   /// Writes a warp's sums, which are for 16 input channels. Returns whether this lane's are finite.
-  __device__ bool write(const PatchSums (&sums)[kPatches], const OuterTask& task,
-                        int first_in) const {
+  __device__ bool write(const PatchSums (&sums)[kPatches], const OuterTask& task) const {
     const int lane = Group().lane();
     bool finite = true;
     VOXNEAR_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const int in = first_in + half * 8 + lane / 4;
+      const int in = task.first_in + half * 8 + lane / 4;
       float* row = view.sums_of(task, in);
       VOXNEAR_UNROLL
       for (int group = 0; group < 4 * kPatches; ++group) {

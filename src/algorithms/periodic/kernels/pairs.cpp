@@ -1,7 +1,7 @@
 // Turns each point's candidates into its pairs, with one warp for each point.
 
-#include "algorithms/periodic/kernels/images.h"
-#include "algorithms/periodic/ops.h"
+#include "algorithms/periodic/kernels/pairs.h"
+
 #include "core/checks.h"
 #include "core/knob.h"
 #include "primitives/kernels/sorting_networks.h"
@@ -12,8 +12,8 @@ namespace {
 // A row of up to this many is put in order by ranking, and a longer one by a sorting network.
 constexpr int kLongestRanked = 256;
 
-// Candidates that a lane ranks at once: on the CPU, four vectors of the baseline instruction set.
-constexpr int kRankedAtOnce = Executor::kIsGpu ? 2 : 16;
+// Candidates that a lane ranks at once.
+constexpr int kRankedAtOnce = 2;
 
 struct RankRoom {
   std::int32_t given[kLongestRanked];
@@ -22,8 +22,8 @@ struct RankRoom {
 
 /// Puts distinct numbers in order. Each one's place is the count of lower ones, which takes no
 /// branches and no exchanges.
-VOXNEAR_DEVICE void sort_by_rank(const Group& group, const std::int32_t* numbers, int count,
-                                 RankRoom& room) {
+[[maybe_unused]] VOXNEAR_DEVICE void sort_by_rank(const Group& group, const std::int32_t* numbers,
+                                                  int count, RankRoom& room) {
   constexpr int kStep = kRankedAtOnce * Group::kLanes;
   static_assert(kLongestRanked % kStep == 0);
   const int padded = (count + kStep - 1) / kStep * kStep;
@@ -44,57 +44,6 @@ VOXNEAR_DEVICE void sort_by_rank(const Group& group, const std::int32_t* numbers
   }
   group.sync();
 }
-
-/// A row of the result, which one store writes.
-template <class Index>
-struct alignas(2 * sizeof(Index)) Pair {
-  Index i;
-  Index j;
-};
-
-/// One point's view of the images.
-template <class T>
-struct Viewpoint {
-  [[nodiscard]] VOXNEAR_DEVICE Shift shift_to(const Image<T>& image) const {
-    return {{image.shift.along[0] - center.shift.along[0],
-             image.shift.along[1] - center.shift.along[1],
-             image.shift.along[2] - center.shift.along[2]}};
-  }
-
-  /// The definition of a pair's distance. It is the same from either end.
-  [[nodiscard]] VOXNEAR_DEVICE T distance_to(const Image<T>& image) const {
-    const Shift shift = shift_to(image);
-    double sum = 0;
-    VOXNEAR_UNROLL
-    for (int axis = 0; axis < 3; ++axis) {
-      const double along = (image.point[axis] - point[axis]) + offset(lattice, shift, axis);
-      sum += along * along;
-    }
-    return static_cast<T>(square_root(sum));
-  }
-
-  double point[3];
-  Center<T> center;
-  const Lattice& lattice;
-};
-
-/// The candidates of all points, in CSR form.
-template <class T>
-struct Rows {
-  [[nodiscard]] VOXNEAR_DEVICE Viewpoint<T> viewpoint(std::int64_t row) const {
-    const T* point = points + 3 * row;
-    return {{point[0], point[1], point[2]}, centers[row], lattices[splits.member_of(row)]};
-  }
-
-  const T* points;
-  SplitsView splits;
-  const Lattice* lattices;
-  const Image<T>* images;
-  const Center<T>* centers;
-  const std::int64_t* starts;
-  std::int32_t* candidates;
-  const T* s;
-};
 
 /// Moves each row's pairs to its front, and counts them.
 template <int kR, class T>
@@ -121,20 +70,9 @@ void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_
       });
 }
 
-/// A row's images lie all over memory, and are fetched while the row is sorted.
-template <class T>
-[[gnu::always_inline]] VOXNEAR_DEVICE inline void prefetch_images(const Group& group,
-                                                                  const Image<T>* images,
-                                                                  const std::int32_t* numbers,
-                                                                  int count) {
-  for (int i = group.lane(); i < count; i += Group::kLanes) {
-    prefetch(images + numbers[i]);
-  }
-}
-
 template <int kR, class T>
-void write_pairs(Context& context, Rows<T> rows, const std::int64_t* firsts,
-                 const PeriodicPairs& out) {
+void write_pairs_on_gpu(Context& context, Rows<T> rows, const std::int64_t* firsts,
+                        const PeriodicPairs& out) {
   const bool wide = out.pairs.dtype() == DType::int64;
   void* pairs = out.pairs.mutable_data();
   auto* shifts = reinterpret_cast<Shift*>(out.shifts.data());
@@ -147,7 +85,8 @@ void write_pairs(Context& context, Rows<T> rows, const std::int64_t* firsts,
         const std::int64_t first = firsts[row];
         const auto count = static_cast<int>(firsts[row + 1] - first);
         if (count <= kLongestRanked) {
-          prefetch_images(group, rows.images, kept, count);
+          // The images lie all over memory, and are fetched while the row is sorted.
+          for (int i = group.lane(); i < count; i += Group::kLanes) prefetch(rows.images + kept[i]);
           sort_by_rank(group, kept, count, room);
         } else {
           sort_by_group(group, count, [&](std::uint32_t i, std::uint32_t j) {
@@ -195,9 +134,13 @@ PeriodicPairs typed_pairs(Context& context, const System& system, const Images& 
 
   PeriodicPairs out{context.allocate(system.index_dtype, {total, 2}),
                     context.allocate<std::int32_t>({total, 3}), context.allocate<T>(total)};
-  (knob("MORE") == 0   ? write_pairs<1, T>
-   : knob("MORE") == 1 ? write_pairs<12, T>
-                       : write_pairs<16, T>)(context, rows, firsts.data(), out);
+  if constexpr (Executor::kIsGpu) {
+    (knob("MORE") == 0   ? write_pairs_on_gpu<1, T>
+     : knob("MORE") == 1 ? write_pairs_on_gpu<12, T>
+                         : write_pairs_on_gpu<16, T>)(context, rows, firsts.data(), out);
+  } else {
+    write_pairs_on_cpu(rows, firsts.data(), out);
+  }
   return out;
 }
 

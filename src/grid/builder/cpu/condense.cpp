@@ -5,6 +5,7 @@
 #include <cstring>
 #include <span>
 
+#include "backend/cpu/targets.h"
 #include "core/checks.h"
 #include "grid/builder/kernels/condensed_rows.h"
 

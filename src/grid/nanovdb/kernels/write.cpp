@@ -156,11 +156,6 @@ void write_nanovdb(Context& context, const LeafTable& source,
   const MemberStart total = source.starts().back();
   using Shared = BlockSums<Box>;
 
-  const auto place_of_upper = [=] VOXNEAR_DEVICE(std::int32_t node) {
-    return GridPlace(table, table.leaves[table.lower_starts[table.upper_starts[node]]].member,
-                     buffer);
-  };
-
   // Upper nodes are large and mostly zeros. Further blocks clear them in pieces, which uses the
   // memory's bandwidth while the first blocks wait for their leaves.
   constexpr int kPieces = 10;
@@ -169,15 +164,18 @@ void write_nanovdb(Context& context, const LeafTable& source,
   executor.for_each_block<kChunkThreads, Shared>(
       "write lower nodes", total.lower + std::int64_t{total.upper} * kPieces,
       [=] VOXNEAR_DEVICE(const Block& block, Shared& shared) {
-        if (const std::int64_t piece = block.index() - total.lower; piece >= 0) {
-          const auto node = static_cast<std::int32_t>(piece / kPieces);
-          auto* bytes = reinterpret_cast<std::uint8_t*>(place_of_upper(node).upper(node));
-          return clear(block, bytes + piece % kPieces * kPieceBytes, kPieceBytes);
-        }
-        const auto node = static_cast<std::int32_t>(block.index());
+        const std::int64_t piece = block.index() - total.lower;
+        const auto upper = static_cast<std::int32_t>(maximum<std::int64_t>(piece, 0) / kPieces);
+        const auto node =
+            piece < 0 ? static_cast<std::int32_t>(block.index()) : table.upper_starts[upper];
         const std::int32_t begin = table.lower_starts[node];
         const GridPlace place(table, table.leaves[begin].member, buffer);
-        clear(block, place.lower(node), sizeof(IndexLower));
+        void* zeros = place.lower(node);
+        if (piece >= 0)
+          zeros =
+              reinterpret_cast<std::uint8_t*>(place.upper(upper)) + piece % kPieces * kPieceBytes;
+        clear(block, zeros, piece < 0 ? sizeof(IndexLower) : kPieceBytes);
+        if (piece >= 0) return;
         write_node(block, shared, place.lower(node), begin, table.lower_starts[node + 1],
                    [&](std::int32_t i) { return write_leaf(table, place, i); });
       });
@@ -186,7 +184,7 @@ void write_nanovdb(Context& context, const LeafTable& source,
       "write upper nodes", total.upper, [=] VOXNEAR_DEVICE(const Block& block, Shared& shared) {
         const auto node = static_cast<std::int32_t>(block.index());
         const std::int32_t begin = table.upper_starts[node];
-        const GridPlace place = place_of_upper(node);
+        const GridPlace place(table, table.leaves[table.lower_starts[begin]].member, buffer);
         write_node(block, shared, place.upper(node), begin, table.upper_starts[node + 1],
                    [&](std::int32_t i) { return Child{place.lower(i), place.lower(i)->box}; });
       });

@@ -177,11 +177,11 @@ struct Curve {
 
   /// Where a member's samples start among those of all. It has room for twice as many parts.
   [[nodiscard]] VOXNEAR_DEVICE std::int64_t first_sample(std::int64_t member) const {
-    return splits.begin(member) / kRowsPerSample + member * extra_samples;
+    return (splits.begin(member) >> sample_shift) + member * extra_samples;
   }
 
   [[nodiscard]] std::int64_t samples() const {
-    return splits.rows / kRowsPerSample + splits.members * extra_samples;
+    return (splits.rows >> sample_shift) + splits.members * extra_samples;
   }
 
   /// The keys of some points of one member. Those that are not finite go last in it. Each key is a
@@ -228,6 +228,7 @@ struct Curve {
   SplitsView splits;
   KeyFormat format;
   std::int64_t extra_samples;
+  int sample_shift = bits_for(kRowsPerSample);  ///< one row in 2^this is a sample
   Part<T>* parts = nullptr;
 };
 

@@ -201,6 +201,25 @@ void partition_in_blocks(Executor& executor, const T* points, int dimension, con
       });
 }
 
+/// The samples that were cut off in parts of only a few. It reads the parts on the host.
+template <class T>
+std::int64_t stray_samples(const Part<T>* root, const Part<T>& part) {
+  constexpr int kFewSamples = 4;
+  if (part.children == 0) return &part != root && part.size <= kFewSamples ? part.size : 0;
+  return stray_samples(root, root[part.children]) + stray_samples(root, root[part.children + 1]);
+}
+
+/// Whether so many clusters got only a few samples that others are likely to have got none.
+template <class T>
+bool misses_clusters(const Curve<T>& curve) {
+  std::int64_t strays = 0;
+  for (std::int64_t member = 0; member < curve.splits.members; ++member) {
+    const Part<T>* root = curve.parts + 2 * curve.first_sample(member);
+    strays += stray_samples(root, *root);
+  }
+  return 4 * strays > curve.samples();
+}
+
 /// Fills in the curve's parts, with one launch.
 template <class T>
 void partition(Executor& executor, const T* points, int dimension, const Curve<T>& curve) {

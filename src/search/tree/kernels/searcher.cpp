@@ -172,6 +172,13 @@ class TypedTree final : public TreeSearcher {
     const T* points = cloud.points.data_as<T>();
     curve_.parts = parts_.data();
     partition(executor, points, dimension_, curve_);
+    // A CPU can look at the parts without a wait, and then draws four times the samples.
+    if (!Executor::kIsGpu && misses_clusters(curve_)) {
+      curve_.sample_shift -= 2;
+      parts_ = context.allocate<Part<T>>(2 * curve_.samples());
+      curve_.parts = parts_.data();
+      partition(executor, points, dimension_, curve_);
+    }
     const Ordered ordered = order_along_curve(executor, points, dimension_, splits_, curve_);
     fill_leaves(executor, points, dimension_, ordered, leaves_.data(), leaf_keys_.data(),
                 nodes_.data());
