@@ -125,13 +125,13 @@ TEST_P(Tree, IsExactInFloat64FarFromTheOrigin) {
   Batch points = in_members(with_bad_rows(uniform_points(many(), 3, DType::float64, 3)), 3);
   for (double& value : points.values) value += 5e6;
   expect_as_brute_force({.points = points,
-                         .ks = {1, 16, 20, 40},
+                         .ks = {1, 3, 16, 20, 40},
                          .radii = {scaled(0.1)},
                          .options = {.index_dtype = DType::int64}});
-  expect_ran(
-      {.cpu = {"closest in packets", "nearest in bundles"},
-       .gpu = {"nearest in packets, top 8", "nearest in packets, in rounds", "list in packets"},
-       .cuda = {"nearest in packets, top 16", "nearest in packets, top 32"}});
+  expect_ran({.cpu = {"closest in packets", "nearest in bundles"},
+              .gpu = {"nearest in packets, top 1", "nearest in packets, top 8",
+                      "nearest in packets, in rounds", "list in packets"},
+              .cuda = {"nearest in packets, top 16", "nearest in packets, top 32"}});
 }
 
 TEST_P(Tree, BreaksTiesByRowInEachMetricAndLeavesOutOnlyTheQuery) {
