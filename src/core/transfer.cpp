@@ -9,7 +9,6 @@
 
 #include "core/context.h"
 #include "core/counters.h"
-#include "core/knob.h"
 #include "voxnear/error.h"
 
 namespace voxnear::detail {
@@ -72,7 +71,7 @@ void Context::upload(void* destination, const void* host, std::size_t bytes) {
 
 void Context::download(void* host, const void* source, std::size_t bytes,
                        const std::function<void()>& meanwhile) {
-  if (meanwhile && (bytes == 0 || bytes > kPieceBytes || device_.is_cpu() || knob("LATE"))) {
+  if (meanwhile && (bytes == 0 || bytes > kPieceBytes || device_.is_cpu())) {
     meanwhile();
     return download(host, source, bytes);
   }

@@ -34,6 +34,7 @@ def test_ptx_applies_each_scans_pose(write):
     ("text", "words"),
     [
         (ptx_scan(True, PTX_ROWS[:3]), "gives 4 points in scan 0, but it holds 3"),
+        (ptx_scan(True, [*PTX_ROWS[:3], "1 2 3 1e99 9 8 7"]), "line 14: the intensity 1e"),
         (ptx_scan(True, PTX_ROWS * 2), "line 15: '0 0 0 0.5' is not a count"),
         (ptx_scan(True, [*PTX_ROWS[:3], "1 2 3 0.5"]), "line 14: .* does not have 7 values"),
         (ptx_scan(True, PTX_ROWS).replace("0 0 1 0", "0 0 1 5"), "line 7: the pose"),

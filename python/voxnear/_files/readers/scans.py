@@ -100,6 +100,12 @@ def _ptx_rows(lines: Lines) -> tuple[Floats, Fields]:
     fields: Fields = {}
     for name, values in zip(_PTX_FIELDS[width], table.T[3:], strict=True):
         whole = cast_exactly(values, np.uint8) if name in ("red", "green", "blue") else None
+        beyond = np.isfinite(values) & (abs(values) > np.finfo(np.float32).max)
+        if beyond.any():
+            row = int(beyond.argmax())
+            raise FormatError(
+                f"{lines.place(row)}: the {name} {values[row]} does not fit in float32"
+            )
         fields[name] = values.astype(np.float32) if whole is None else whole
     return local, fields
 

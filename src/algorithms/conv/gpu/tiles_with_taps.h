@@ -6,9 +6,13 @@
 
 namespace voxnear::detail::conv {
 
-/// The tiles that have any of a task's `kTaps` taps, among every `step`-th of its part. A whole
-/// group calls it, and looks at 32 tiles at once, one round ahead of their use.
-template <int kTaps = 1>
+/// The tiles that have any of a task's `kTaps` taps. A whole group calls it, and looks at 32 tiles
+/// at once, one round ahead of their use.
+///
+/// Groups can share the tiles in two ways. Each may look only at every `step`-th tile of the part,
+/// from its `offset`. Or `kTurns` groups all look at every tile, and take those that they find in
+/// turn, which gives them equal shares.
+template <int kTaps = 1, int kTurns = 1>
 class TilesWithTaps {
  public:
   VOXNEAR_DEVICE TilesWithTaps(const MapView& map, const Parts& parts, const OuterTask& task,
@@ -21,6 +25,8 @@ class TilesWithTaps {
     look_ahead(map);
   }
 
+  VOXNEAR_DEVICE void set_turn(int turn) { turn_ = -turn; }
+
   /// -1 after the last.
   VOXNEAR_DEVICE int next(const MapView& map) {
     while (left_ == 0) {
@@ -28,6 +34,11 @@ class TilesWithTaps {
       first_ += 32 * step_;
       own_ = static_cast<std::uint32_t>(ahead_ >> (tap_ % 32)) & ((1U << kTaps) - 1);
       left_ = group_.ballot(own_ != 0);
+      if constexpr (kTurns > 1) {
+        if ((turn_ + popcount(left_ & ((1U << group_.lane()) - 1))) % kTurns != 0) own_ = 0;
+        turn_ += popcount(left_);
+        left_ = group_.ballot(own_ != 0);
+      }
       const int tile = first_ + group_.lane() * step_;
       if (own_ != 0) prefetch(map.targets_of(tile));
       VOXNEAR_UNROLL
@@ -60,6 +71,7 @@ class TilesWithTaps {
   int step_;
   int first_;
   int end_;
+  int turn_ = 0;  // the tiles found so far, less this group's turn
   int lane_ = 0;
   std::uint32_t left_ = 0;
   std::uint32_t own_ = 0;

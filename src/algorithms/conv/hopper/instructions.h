@@ -156,7 +156,7 @@ struct Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
-  /// Arrives once this thread's `copy_if`s so far are done.
+  /// Arrives once this thread's copies of rows so far are done.
   __device__ void arrive_after_copies() const {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
@@ -183,12 +183,12 @@ struct Barrier {
   std::uint32_t address;
 };
 
-/// Starts to copy 16 bytes to shared memory, or to write zeros there.
-__device__ inline void copy_if(std::uint32_t to, const void* from, bool wanted) {
+/// Starts to copy 16 bytes of a row to shared memory, or to write zeros there if `row` is negative.
+__device__ inline void copy_of_row(std::uint32_t to, const void* from, std::int32_t row) {
   asm volatile(
-      "{.reg .pred skip; setp.eq.b32 skip, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], "
+      "{.reg .pred skip; setp.lt.s32 skip, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], "
       "16, skip;}" ::"r"(to),
-      "l"(from), "r"(int{wanted})
+      "l"(from), "r"(row)
       : "memory");
 }
 

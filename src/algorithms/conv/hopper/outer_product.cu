@@ -1,6 +1,6 @@
 // The wgmma engine's weight gradient.
 //
-// Each tile that has one of the task's taps passes through a ring of stages in shared memory. Four
+// Each tile that has one of the task's taps passes through a ring of stages in shared memory. A few
 // warps take turns to copy the rows of a tile's pairs there, and the other warpgroups read them
 // transposed. The L2 cache's bandwidth bounds this. So where the registers hold the sums of three
 // neighbouring taps, a block takes those together, and reads a gradient's row once for all three.
@@ -13,12 +13,11 @@ namespace {
 
 /// A block sums `kTaps` taps of `kInPanels` input panels by `kPatches` output patches. The
 /// warpgroups that multiply have one input panel each, or one tap each if there is one panel.
-template <class T, int kTaps, int kInPanels, int kPatches, int kResident>
+template <class T, int kTaps, int kInPanels, int kPatches, int kFillingWarps>
 struct BlockOuterProduct {
   static constexpr OuterBlock kBlock{kInPanels * kPanel, kPatches * kPatch, kTaps};
   static constexpr int kWarpgroups = kInPanels > 1 ? kInPanels : kTaps;
   static constexpr int kMultiplyingWarps = 4 * kWarpgroups;
-  static constexpr int kFillingWarps = 4 / kResident;
   static constexpr int kThreads = (kMultiplyingWarps + kFillingWarps) * Group::kLanes;
   static constexpr int kPanelsEach = kTaps * kInPanels / kWarpgroups;
 
@@ -26,8 +25,7 @@ struct BlockOuterProduct {
   static constexpr int kPanelBytes = kTileSlots * kPanelRowBytes;
   static constexpr int kGradientPanel = kTaps * kInPanels;
   static constexpr int kStageBytes = (kGradientPanel + kBlock.outs / kPanel) * kPanelBytes;
-  using Ring =
-      RingPosition<(kStagesBytes - (kResident - 1) * 4096) / kResident / kStageBytes, kStageBytes>;
+  using Ring = RingPosition<kStagesBytes / kStageBytes, kStageBytes>;
   static constexpr int kArrivals = Group::kLanes + 1;  // a warp's copies, and its note
   /// A stage's note has a bit for each tap that its tile has, or is this after the last tile.
   static constexpr std::uint32_t kEnd = 1U << kTaps;
@@ -81,11 +79,11 @@ struct BlockOuterProduct {
   };
 
   __device__ void fill(const OuterTask& task, std::uint32_t taps, Ring ring, int warp) const {
-    TilesWithTaps<kTaps> tiles(view.map, view.parts, task, Group());
-    const auto look_up = [&](int skipped) {
+    TilesWithTaps<kTaps, kFillingWarps> tiles(view.map, view.parts, task, Group());
+    tiles.set_turn(warp);
+    const auto look_up = [&] {
       Pairs pairs{};
-      int tile = tiles.next(view.map);
-      for (int i = 0; i < skipped; ++i) tile = tiles.next(view.map);
+      const int tile = tiles.next(view.map);
       if (tile < 0) return pairs;
       pairs.taps = tiles.taps() & taps;
       pairs.target = __ldg(view.map.targets_of(tile) + Group().lane());
@@ -97,9 +95,9 @@ struct BlockOuterProduct {
       return pairs;
     };
     ring.index = warp;
-    for (Pairs next = look_up(warp), pairs{0}; pairs.taps != kEnd;) {
+    for (Pairs next = look_up(), pairs{0}; pairs.taps != kEnd;) {
       pairs = next;
-      next = look_up(kFillingWarps - 1);  // a turn ahead
+      next = look_up();  // a turn ahead
       ring.free().wait(ring.parity ^ 1);
       bool paired = false;
       VOXNEAR_UNROLL
@@ -130,16 +128,18 @@ struct BlockOuterProduct {
     const int first_slot = Group().lane() / 8 * 8;
     const int vector = Group().lane() % 8;
     const int channel = first + 8 * vector;
+    // This is `place_in_panel`, in a form that keeps no register for each row.
+    const std::uint32_t unswizzled = to + first_slot * kPanelRowBytes + 16 * vector;
     VOXNEAR_UNROLL
     for (int i = 0; i < 8; ++i) {
-      const std::int32_t row = Group().shuffle(own_row, first_slot + i);
+      const std::int32_t row = __shfl_sync(~0U, own_row, i, /*width=*/8);
       const T* from = row_at(rows + channel, width, row);
       VOXNEAR_UNROLL
       for (int panel = 0; panel < kPanels; ++panel) {
         // Past the width, a stage keeps what it held. That reaches only sums that are dropped.
         if (channel + panel * kPanel >= width) continue;
-        copy_if(to + panel * kPanelBytes + first_slot * kPanelRowBytes + place_in_panel(i, vector),
-                from + panel * kPanel, row >= 0);
+        copy_of_row((unswizzled ^ 16 * i) + i * kPanelRowBytes + panel * kPanelBytes,
+                    from + panel * kPanel, row);
       }
     }
   }
@@ -207,30 +207,33 @@ struct BlockOuterProduct {
   OuterView<T> view;
 };
 
-template <class T, int kTaps, int kInPanels, int kPatches, int kResident = 1>
+template <class T, int kTaps, int kInPanels, int kPatches, int kFillingWarps>
 AnyArray launch(Context& context, const OuterProduct& product) {
-  using Kernel = BlockOuterProduct<T, kTaps, kInPanels, kPatches, kResident>;
-  // Several waves of blocks, each with enough pairs to outweigh writing its sums.
-  const std::int64_t kWantedBlocks = knob("BLOCKS", 2048 / kTaps);
-  const std::int64_t kFewestTiles = knob("TILES", kPatches <= 4 ? 64 : 96);
-  OuterView<T> view(product, Kernel::kBlock, kWantedBlocks, kFewestTiles);
+  using Kernel = BlockOuterProduct<T, kTaps, kInPanels, kPatches, kFillingWarps>;
+  // A large map has several waves of blocks. Each block has enough tiles to outweigh writing its
+  // sums, but fewer where that gives a small map one full wave.
+  constexpr std::int64_t kWantedBlocks = 2048 / kTaps;
+  constexpr std::int64_t kWave = 120;
+  const std::int64_t tasks = OuterView<T>(product, Kernel::kBlock, 1, 1).tasks_of_part();
+  const auto fewest_tiles =
+      std::clamp<std::int64_t>(product.map.tiles * tasks / kWave, knob("TILES", 64), 128);
+  OuterView<T> view(product, Kernel::kBlock, kWantedBlocks, fewest_tiles);
   AnyArray sums = view.allocate_sums(context);
-  Executor(context).for_each_block<Kernel::kThreads, typename Kernel::Shared, kResident>(
+  Executor(context).for_each_block<Kernel::kThreads, typename Kernel::Shared>(
       "weight gradient", view.tasks(), Kernel{view});
   return sums;
 }
 
 AnyArray multiply_outer(Context& context, const OuterProduct& product) {
-  const std::int64_t ins = product.sources.shape()[1];
   const std::int64_t outs = product.targets.shape()[1];
-  const int shape = knob("SHAPE");
-  if (shape == 1) return ops_of(Engine::mma).multiply_outer(context, product);
+  const std::int64_t narrower = std::min(product.sources.shape()[1], outs);
+  if (narrower <= kPatch && knob("SHAPE") != 3) {  // half of each panel would be empty
+    return ops_of(Engine::mma).multiply_outer(context, product);
+  }
   return visit_half(product.sources.dtype(), [&]<class T>(T) {
-    if (shape == 2) return launch<T, 1, 2, 4, 2>(context, product);
-    if (shape == 3) return launch<T, 3, 1, 2, 2>(context, product);
-    if (std::min(ins, outs) <= kPanel) return launch<T, 3, 1, 2>(context, product);
-    const bool wide = ceil_div(outs, 128) % 2 == 0 && shape != 4;
-    return (wide ? launch<T, 1, 2, 8> : launch<T, 3, 2, 4>)(context, product);
+    if (narrower <= kPanel) return launch<T, 3, 1, 2, 8>(context, product);
+    const bool wide = ceil_div(outs, 128) % 2 == 0 && knob("SHAPE") != 4;
+    return (wide ? launch<T, 1, 2, 8, 4> : launch<T, 3, 2, 4, 4>)(context, product);
   });
 }
 

@@ -154,11 +154,12 @@ struct BandProduct {
         __syncwarp();
         if (tap.group_has(group) && (whole || vector < 4)) {
           const int channel = in + 8 * vector;
+          const std::int32_t past_width = channel < view.ins ? 0 : -1;
           VOXNEAR_UNROLL
           for (int i = 0; i < kEach; ++i) {
-            copy_if(ring.stage() + first_slot * kPanelRowBytes + place_in_panel(i, vector),
-                    row_at(view.sources + channel, view.ins, rows.at[i]),
-                    rows.at[i] >= 0 && channel < view.ins);
+            copy_of_row(ring.stage() + first_slot * kPanelRowBytes + place_in_panel(i, vector),
+                        row_at(view.sources + channel, view.ins, rows.at[i]),
+                        rows.at[i] | past_width);
           }
         }
         ring.full().arrive_after_copies();

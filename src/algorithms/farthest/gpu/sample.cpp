@@ -2,12 +2,9 @@
 
 #include "algorithms/farthest/gpu/block_sampler.h"
 #include "core/checks.h"
-#include "core/knob.h"
 #include "search/common/distance.h"
 
 namespace voxnear::detail::farthest {
-void rounds768(Executor&, const Sampling&);
-void rounds1024(Executor&, const Sampling&);
 namespace {
 
 /// A small member lies in its block's registers.
@@ -76,9 +73,7 @@ void sample_farthest(Context& context, const Sampling& job) {
     boxes ? sample_in_registers<T>(executor, job) : sample_in_memory<T>(executor, job);
   });
   if (boxes && job.largest_member > most_unboxed_points(kDeviceKind))
-    (knob("MORE") == 0   ? sample_in_rounds
-     : knob("MORE") == 1 ? rounds768
-                         : rounds1024)(executor, job);
+    sample_in_rounds(executor, job);
 }
 
 const Implements registration(sample_farthest_op, sample_farthest);

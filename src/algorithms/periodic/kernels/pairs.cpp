@@ -3,7 +3,6 @@
 #include "algorithms/periodic/kernels/pairs.h"
 
 #include "core/checks.h"
-#include "core/knob.h"
 #include "primitives/kernels/sorting_networks.h"
 
 namespace voxnear::detail::periodic {
@@ -46,9 +45,10 @@ struct RankRoom {
 }
 
 /// Moves each row's pairs to its front, and counts them.
-template <int kR, class T>
+template <class T>
 void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_t* counts) {
-  Executor(context).for_each_group<NoShared, kR>(
+  constexpr int kResident = 12;  // the kernel mostly waits for memory
+  Executor(context).for_each_group<NoShared, kResident>(
       "keep pairs", rows.splits.rows, [=] VOXNEAR_DEVICE(const Group& group, std::int64_t row) {
         const Viewpoint<T> from = rows.viewpoint(row);
         const std::int64_t begin = rows.starts[row];
@@ -70,14 +70,14 @@ void keep_pairs(Context& context, Rows<T> rows, T radius, bool half, std::int32_
       });
 }
 
-template <int kR, class T>
+template <class T>
 void write_pairs_on_gpu(Context& context, Rows<T> rows, const std::int64_t* firsts,
                         const PeriodicPairs& out) {
   const bool wide = out.pairs.dtype() == DType::int64;
   void* pairs = out.pairs.mutable_data();
   auto* shifts = reinterpret_cast<Shift*>(out.shifts.data());
   T* distances = out.distances.as<T>().data();
-  Executor(context).for_each_group<RankRoom, kR>(
+  Executor(context).for_each_group<RankRoom>(
       "write pairs", rows.splits.rows,
       [=] VOXNEAR_DEVICE(const Group& group, std::int64_t row, RankRoom& room) {
         const Viewpoint<T> from = rows.viewpoint(row);
@@ -124,10 +124,7 @@ PeriodicPairs typed_pairs(Context& context, const System& system, const Images& 
                      candidates.distances.data_as<T>()};
   const std::int64_t count = system.splits.rows;
   const auto counts = context.allocate<std::int32_t>(count);
-  (knob("MORE") == 0   ? keep_pairs<1, T>
-   : knob("MORE") == 1 ? keep_pairs<12, T>
-                       : keep_pairs<16, T>)(context, rows, static_cast<T>(system.radius),
-                                            system.half, counts.data());
+  keep_pairs(context, rows, static_cast<T>(system.radius), system.half, counts.data());
   const auto firsts = context.allocate<std::int64_t>(count + 1);
   Executor(context).exclusive_scan(counts.data(), firsts.data(), count);
   const std::int64_t total = context.read(firsts.data() + count);
@@ -135,9 +132,7 @@ PeriodicPairs typed_pairs(Context& context, const System& system, const Images& 
   PeriodicPairs out{context.allocate(system.index_dtype, {total, 2}),
                     context.allocate<std::int32_t>({total, 3}), context.allocate<T>(total)};
   if constexpr (Executor::kIsGpu) {
-    (knob("MORE") == 0   ? write_pairs_on_gpu<1, T>
-     : knob("MORE") == 1 ? write_pairs_on_gpu<12, T>
-                         : write_pairs_on_gpu<16, T>)(context, rows, firsts.data(), out);
+    write_pairs_on_gpu(context, rows, firsts.data(), out);
   } else {
     write_pairs_on_cpu(rows, firsts.data(), out);
   }

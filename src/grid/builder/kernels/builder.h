@@ -102,9 +102,9 @@ class NamingSink {
   std::int64_t next_;
 };
 
-/// How a GPU runs a source for the second time. Where the pieces are mostly whole masks, eight
-/// lanes run each item and make one word each, so that a mask is one access to memory and not
-/// eight.
+/// How a GPU runs a source for the second time. With `by_word`, eight lanes run each item and make
+/// one word each, so that a mask's atomic updates travel together. That suits a source that does
+/// little but add masks that overlap, and no plan that is `disjoint`.
 enum class Fill : std::uint8_t { by_item, by_word };
 
 /// The second run's sink: it joins `kWords` words of each piece, from `first_word` on, to its
@@ -139,17 +139,17 @@ class FillingSink {
 
   template <class WordOf>
   VOXNEAR_DEVICE void add_lazily(const Leaf& leaf, const WordOf& word_of) {
-    std::uint64_t words[kWords];
+    LeafMask mask;
     VOXNEAR_UNROLL
-    for (int i = 0; i < kWords; ++i) words[i] = word_of(first_word_ + i);
-    std::uint64_t* target = mask_of(leaf).words + first_word_;
+    for (int i = 0; i < kWords; ++i) mask.words[i] = word_of(first_word_ + i);
+    LeafMask& target = mask_of(leaf);
+    if (kWords == 8 && disjoint_) {
+      target = mask;
+      return;
+    }
     VOXNEAR_UNROLL
     for (int i = 0; i < kWords; ++i) {
-      if (disjoint_) {
-        target[i] = words[i];
-      } else if (words[i] != 0) {
-        atomic_or(target + i, words[i]);
-      }
+      if (mask.words[i] != 0) atomic_or(target.words + first_word_ + i, mask.words[i]);
     }
   }
 

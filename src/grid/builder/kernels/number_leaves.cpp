@@ -4,7 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "core/knob.h"
 #include "grid/builder/kernels/builder.h"
 
 namespace voxnear::detail {
@@ -30,9 +29,7 @@ LeafTable number_marked(Executor& executor, const LeafDirectory& directory, std:
   const KeySpace space = directory.space;
   const auto marks = [=] VOXNEAR_DEVICE(std::int64_t i) { return popcount(bitmap[i].marked); };
   const auto sums = sum_chunks<std::int32_t>(executor, "count marks", words, marks);
-  static int last;
-  if (!knob("NOWAIT")) last = sums.read_total(executor.context());
-  LeafTable table(executor.context(), members, last);
+  LeafTable table(executor.context(), members, sums.read_total(executor.context()));
 
   Leaf* leaves = table.view().leaves;
   scan_chunks<std::int32_t>(

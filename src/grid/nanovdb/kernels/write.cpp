@@ -1,6 +1,6 @@
-// NanoVDB's bytes, from the bottom up: one launch for each level, in which a block links a node's
-// children and unites their boxes. The buffer is crossed once. The table knows all the counts, so
-// nothing waits.
+// NanoVDB's bytes, from the bottom up: one launch for each level, in which a block clears a node,
+// links its children and unites their boxes. Every byte is written by the block that owns it, so
+// the buffer is crossed once. The table knows all the counts, so nothing waits.
 
 #include <cstring>
 
@@ -61,10 +61,11 @@ struct Child {
   Box box;
 };
 
-/// Writes a cleared node whose children are `child_of(i)` for i from `begin` up to `end`.
+/// Writes a node whose children are `child_of(i)` for i from `begin` up to `end`.
 template <class Node, class ChildOf>
 VOXNEAR_DEVICE void write_node(const Block& block, BlockSums<Box>& shared, Node* node,
                                std::int32_t begin, std::int32_t end, ChildOf child_of) {
+  clear(block, node, sizeof(Node));
   Box box;
   for (std::int32_t i = begin + block.thread(); i < end; i += block.size()) {
     const Child child = child_of(i);
@@ -156,26 +157,11 @@ void write_nanovdb(Context& context, const LeafTable& source,
   const MemberStart total = source.starts().back();
   using Shared = BlockSums<Box>;
 
-  // Upper nodes are large and mostly zeros. Further blocks clear them in pieces, which uses the
-  // memory's bandwidth while the first blocks wait for their leaves.
-  constexpr int kPieces = 10;
-  constexpr int kPieceBytes = sizeof(IndexUpper) / kPieces;
-  static_assert(sizeof(IndexUpper) % (kPieces * 16) == 0);
   executor.for_each_block<kChunkThreads, Shared>(
-      "write lower nodes", total.lower + std::int64_t{total.upper} * kPieces,
-      [=] VOXNEAR_DEVICE(const Block& block, Shared& shared) {
-        const std::int64_t piece = block.index() - total.lower;
-        const auto upper = static_cast<std::int32_t>(maximum<std::int64_t>(piece, 0) / kPieces);
-        const auto node =
-            piece < 0 ? static_cast<std::int32_t>(block.index()) : table.upper_starts[upper];
+      "write lower nodes", total.lower, [=] VOXNEAR_DEVICE(const Block& block, Shared& shared) {
+        const auto node = static_cast<std::int32_t>(block.index());
         const std::int32_t begin = table.lower_starts[node];
         const GridPlace place(table, table.leaves[begin].member, buffer);
-        void* zeros = place.lower(node);
-        if (piece >= 0)
-          zeros =
-              reinterpret_cast<std::uint8_t*>(place.upper(upper)) + piece % kPieces * kPieceBytes;
-        clear(block, zeros, piece < 0 ? sizeof(IndexLower) : kPieceBytes);
-        if (piece >= 0) return;
         write_node(block, shared, place.lower(node), begin, table.lower_starts[node + 1],
                    [&](std::int32_t i) { return write_leaf(table, place, i); });
       });

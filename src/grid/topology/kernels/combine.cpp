@@ -58,12 +58,8 @@ LeafTable prune(Context& context, const LeafTable& table, const std::uint8_t* ke
     const LeafRows rows = own.rows[i >> 3];
     const std::uint8_t* next = keep + rows.first + rows.before(x);
     std::uint64_t kept = 0;
-    constexpr int kAtOnce = Executor::kIsGpu ? 4 : 1;  // loads in flight
-    for (std::uint64_t bits = own.masks[i >> 3].words[x]; bits != 0; next += kAtOnce) {
-      VOXNEAR_UNROLL
-      for (int j = 0; j < kAtOnce; ++j, bits &= bits - 1) {
-        kept |= bits & (0 - bits) & (0 - std::uint64_t{next[bits != 0 ? j : 0] != 0});
-      }
+    for (std::uint64_t bits = own.masks[i >> 3].words[x]; bits != 0; bits &= bits - 1) {
+      kept |= bits & (0 - bits) & (0 - std::uint64_t{*next++ != 0});
     }
     masks[i >> 3].words[x] = kept;
   });

@@ -1,6 +1,5 @@
 // One step of dilation or erosion, as shifts of mask words.
 
-#include "core/knob.h"
 #include "grid/builder/kernels/builder.h"
 #include "grid/ops.h"
 
@@ -70,8 +69,7 @@ struct DilationSource {
       const int dz = column % 3 - 1;
       if (step.cover(plane, 0, dy, dz) == 0) continue;
       sink.add_word(beside(leaf, -1, dy, dz), 7, step.cover(0, mask.words[0], dy, dz));
-      sink.add_lazily(beside(leaf, 0, dy, dz),
-                      [&](int x) { return step.cover(table.masks[i], x, dy, dz); });
+      sink.add_lazily(beside(leaf, 0, dy, dz), [&](int x) { return step.cover(mask, x, dy, dz); });
       sink.add_word(beside(leaf, 1, dy, dz), 0, step.cover(0, mask.words[7], dy, dz));
     }
   }
@@ -82,12 +80,8 @@ struct DilationSource {
 
 LeafTable dilate(Context& context, const LeafTable& table, int connectivity, const Box& bounds) {
   Executor executor(context);
-  if (knob("ITEM"))
-    return build(executor, "dilate", {table.members(), bounds, table.leaves(), 16 * table.leaves()},
-                 DilationSource{table.view(), {connectivity}});
-  return build<Fill::by_word>(executor, "dilate",
-                              {table.members(), bounds, table.leaves(), 16 * table.leaves()},
-                              DilationSource{table.view(), {connectivity}});
+  return build(executor, "dilate", {table.members(), bounds, table.leaves(), 16 * table.leaves()},
+               DilationSource{table.view(), {connectivity}});
 }
 
 // A voxel survives unless the dilated background covers it.

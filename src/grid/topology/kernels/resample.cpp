@@ -1,7 +1,6 @@
 // One side of a relation from the other, on whole masks: refining, coarsening, and the topologies
 // of convolutions.
 
-#include "core/knob.h"
 #include "grid/builder/kernels/builder.h"
 #include "grid/ops.h"
 
@@ -70,12 +69,9 @@ LeafTable octave(Context& context, const LeafTable& table, Side side, const Box&
     return build<Fill::by_word>(executor, "halve", {table.members(), bounds, leaves, 4 * leaves},
                                 HalvingSource{table.view()});
   }
-  if (knob("ITEM"))
-    return build(executor, "double", {table.members(), bounds, 8 * leaves, 32 * leaves, true},
-                 DoublingSource{table.view()});
-  return build<Fill::by_word>(executor, "double",
-                              {table.members(), bounds, 8 * leaves, 32 * leaves, /*disjoint=*/true},
-                              DoublingSource{table.view()});
+  return build(executor, "double",
+               {table.members(), bounds, 8 * leaves, 32 * leaves, /*disjoint=*/true},
+               DoublingSource{table.view()});
 }
 
 // Any other relation is, between two leaves, one 8 x 8 matrix of bits for each axis.

@@ -1,7 +1,6 @@
 // kNN in packets, which GPUs use for small k.
 
 #include "core/checks.h"
-#include "core/knob.h"
 #include "search/common/route.h"
 #include "search/tree/gpu/packet.h"
 #include "search/tree/gpu/shortlist.h"
@@ -172,10 +171,10 @@ class PacketNearest {
 template <class T>
 constexpr int resident_for(int size) {
   const int in_float32 = size == 1 ? 32 : size <= 8 ? 24 : size <= 16 ? 20 : 16;
-  return sizeof(T) == 4 ? in_float32 : in_float32 - 8;
+  return sizeof(T) == 4 ? in_float32 : size == 16 ? 16 : in_float32 - 8;
 }
 
-template <class T, int kSize, bool kRounds = false, int kMore = 0>
+template <class T, int kSize, bool kRounds = false>
 void nearest_in_packets(Context& context, const TreeView<T>& search, int k, NeighborOutput output,
                         std::int64_t* counts) {
   using Kernel = PacketNearest<T, kSize, kRounds>;
@@ -184,7 +183,7 @@ void nearest_in_packets(Context& context, const TreeView<T>& search, int k, Neig
              : kSize == 8  ? "nearest in packets, top 8"
              : kSize == 16 ? "nearest in packets, top 16"
                            : "nearest in packets, top 32");
-  for_each_packet<typename Kernel::Shared, resident_for<T>(kSize) + kMore>(
+  for_each_packet<typename Kernel::Shared, resident_for<T>(kSize)>(
       context, "tree nearest in packets", search,
       [=] VOXNEAR_DEVICE(const Group& group, const PacketRange& range,
                          typename Kernel::Shared& shared) {
@@ -198,7 +197,6 @@ auto kernel_for(int k, bool excludes) {
   if (k > kLongest) return nearest_in_packets<T, kLongest, /*kRounds=*/true>;
   if constexpr (kLongest > 8) {
     if (k > 16) return nearest_in_packets<T, 32>;
-    if (k > 8 && knob("MORE")) return nearest_in_packets<T, 16, false, 4>;
     if (k > 8) return nearest_in_packets<T, 16>;
   }
   // The kernel for one neighbour skips `merge_batch`, which is where a query's own row is dropped.
