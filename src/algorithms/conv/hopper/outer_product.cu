@@ -150,7 +150,7 @@ struct BlockOuterProduct {
     PatchSums sums[kPanelsEach][kPatches] = {};
     for (;; ring.advance()) {
       ring.full().wait(ring.parity);
-      const std::uint32_t note = Group().shuffle(ring.note(), 0);  // now known to be uniform
+      const std::uint32_t note = Group().shuffle(Group().lane() == 0 ? ring.note() : 0, 0);
       if (note == kEnd) break;
       publish_shared();
       VOXNEAR_UNROLL
@@ -216,7 +216,7 @@ AnyArray launch(Context& context, const OuterProduct& product) {
   constexpr std::int64_t kWave = 120;
   const std::int64_t tasks = OuterView<T>(product, Kernel::kBlock, 1, 1).tasks_of_part();
   const auto fewest_tiles =
-      std::clamp<std::int64_t>(product.map.tiles * tasks / kWave, knob("TILES", 64), 128);
+      std::clamp<std::int64_t>(product.map.tiles * tasks / kWave, 40, 128);
   OuterView<T> view(product, Kernel::kBlock, kWantedBlocks, fewest_tiles);
   AnyArray sums = view.allocate_sums(context);
   Executor(context).for_each_block<Kernel::kThreads, typename Kernel::Shared>(
@@ -227,12 +227,12 @@ AnyArray launch(Context& context, const OuterProduct& product) {
 AnyArray multiply_outer(Context& context, const OuterProduct& product) {
   const std::int64_t outs = product.targets.shape()[1];
   const std::int64_t narrower = std::min(product.sources.shape()[1], outs);
-  if (narrower <= kPatch && knob("SHAPE") != 3) {  // half of each panel would be empty
+  if (narrower <= kPatch) {  // half of each panel would be empty
     return ops_of(Engine::mma).multiply_outer(context, product);
   }
   return visit_half(product.sources.dtype(), [&]<class T>(T) {
     if (narrower <= kPanel) return launch<T, 3, 1, 2, 8>(context, product);
-    const bool wide = ceil_div(outs, 128) % 2 == 0 && knob("SHAPE") != 4;
+    const bool wide = ceil_div(outs, 128) % 2 == 0;
     return (wide ? launch<T, 1, 2, 8, 4> : launch<T, 3, 2, 4, 4>)(context, product);
   });
 }

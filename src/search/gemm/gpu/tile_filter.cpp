@@ -27,6 +27,8 @@ enum class Operands : std::uint8_t { sketches, coordinates };
 template <class T, Metric kMetric, Operands kOperands>
 struct TileKernel {
   static constexpr int kQueries = kQueriesPerLane<T>;
+  /// Few groups fit beside each other, so each keeps the loads of this many axes in flight.
+  static constexpr int kAxesAtOnce = 16 / sizeof(T);
   static constexpr bool kProduct = kMetric == Metric::l2 && kOperands == Operands::sketches;
 
   VOXNEAR_DEVICE void operator()(const Group& group, std::int64_t i) const {
@@ -71,18 +73,29 @@ struct TileKernel {
       VOXNEAR_UNROLL
       for (auto& sum : sums) sum[p] = start;
     }
-    for (int at = 0; at < static_cast<int>(task.dimension) * kWidth; at += kWidth) {
-      const HalfAxis<T> points = *reinterpret_cast<const HalfAxis<T>*>(column + at);
+    const auto add_axes = [&]<int kAxes>(int axis, std::integral_constant<int, kAxes>) {
+      HalfAxis<T> points[kAxes];
+      T own[kAxes][kQueries];
       VOXNEAR_UNROLL
-      for (int j = 0; j < kQueries; ++j) {
-        const T x = queries[j][at];
+      for (int i = 0; i < kAxes; ++i) {
+        points[i] = *reinterpret_cast<const HalfAxis<T>*>(column + (axis + i) * kWidth);
+        VOXNEAR_UNROLL
+        for (int j = 0; j < kQueries; ++j) own[i][j] = queries[j][(axis + i) * kWidth];
+      }
+      VOXNEAR_UNROLL
+      for (int n = 0; n < kAxes * kQueries; ++n) {
+        const T x = own[n / kQueries][n % kQueries];
         VOXNEAR_UNROLL
         for (int p = 0; p < kPointsAtOnce; ++p) {
-          sums[j][p] = kProduct ? fused_multiply_add(x, points.x[p], sums[j][p])
-                                : accumulate<kMetric>(sums[j][p], x - points.x[p]);
+          T& sum = sums[n % kQueries][p];
+          const T y = points[n / kQueries].x[p];
+          sum = kProduct ? fused_multiply_add(x, y, sum) : accumulate<kMetric>(sum, x - y);
         }
       }
-    }
+    };
+    int axis = 0;
+    for (; axis + kAxesAtOnce <= task.dimension; axis += kAxesAtOnce) add_axes(axis, std::integral_constant<int, kAxesAtOnce>{});
+    for (; axis < task.dimension; ++axis) add_axes(axis, std::integral_constant<int, 1>{});
     VOXNEAR_UNROLL
     for (int j = 0; j < kQueries; ++j) {
       VOXNEAR_UNROLL
@@ -97,7 +110,7 @@ struct TileKernel {
 
 template <Metric kMetric, class T = float, Operands kOperands = Operands::sketches>
 void bound_with(Context& context, const FilterTask& task) {
-  constexpr int kResidentBlocks = 4;
+  constexpr int kResidentBlocks = 3;
   const TileKernel<T, kMetric, kOperands> kernel{
       task, (strips_for(task.size) + kQueriesPerLane<T> - 1) / kQueriesPerLane<T>,
       (task.width + kStripsPerSlice - 1) / kStripsPerSlice};
