@@ -129,12 +129,13 @@ __device__ void wgmma_outer(PatchSums (&sums)[kPatches], std::uint64_t a, std::u
 // NOLINTEND(bugprone-branch-clone)
 
 /// Waits for all threads of the block, which may be in different code, and tells whether any votes.
-__device__ inline bool any_in_block(bool vote) {
+template <int kThreads>
+__device__ bool any_in_block(bool vote) {
   int any = 0;
   asm volatile(
-      "{.reg .pred p; setp.ne.b32 p, %1, 0; barrier.red.or.pred p, 1, p; selp.b32 %0, 1, 0, p;}"
+      "{.reg .pred p; setp.ne.b32 p, %1, 0; barrier.red.or.pred p, 1, %2, p; selp.b32 %0, 1, 0, p;}"
       : "=r"(any)
-      : "r"(int{vote})
+      : "r"(int{vote}), "n"(kThreads)
       : "memory");
   return any != 0;
 }

@@ -6,7 +6,6 @@
 // neighbouring taps, a block takes those together, and reads a gradient's row once for all three.
 
 #include "algorithms/conv/hopper/instructions.h"
-#include "core/knob.h"
 
 namespace voxnear::detail::conv {
 namespace {
@@ -62,12 +61,12 @@ struct BlockOuterProduct {
 #pragma unroll 1
     for (int alone = -1; alone < kTaps; ++alone) {
       const bool finite = pass(alone < 0 ? ~0U : 1U << alone);
-      if (kTaps == 1 || !any_in_block(alone >= 0 || !finite)) return;
+      if (kTaps == 1 || !any_in_block<kThreads>(alone >= 0 || !finite)) return;
       if (threadIdx.x == 0) {
         ring.retire();
         ring.init(kArrivals, kMultiplyingWarps);
       }
-      any_in_block(false);
+      any_in_block<kThreads>(false);
     }
   }
 
@@ -148,11 +147,14 @@ struct BlockOuterProduct {
   __device__ bool multiply(const OuterTask& task, std::uint32_t taps, Ring ring, int warp) const {
     const auto panel_of = [&](int i) { return i * kWarpgroups + warp / 4; };
     PatchSums sums[kPanelsEach][kPatches] = {};
-    for (;; ring.advance()) {
+    // A stage is freed one step late, so that its products run while the next one is made ready.
+    for (Barrier held{0};; held = ring.free(), ring.advance()) {
       ring.full().wait(ring.parity);
       const std::uint32_t note = Group().shuffle(Group().lane() == 0 ? ring.note() : 0, 0);
       if (note == kEnd) break;
       publish_shared();
+      wgmma_wait<0>();
+      if (Group().lane() == 0 && held.address != 0) held.arrive();
       VOXNEAR_UNROLL
       for (int i = 0; i < kPanelsEach; ++i) {
         if ((note >> panel_of(i) / kInPanels & 1) == 0) continue;
@@ -167,9 +169,8 @@ struct BlockOuterProduct {
         }
         wgmma_commit();
       }
-      wgmma_wait<0>();
-      if (Group().lane() == 0) ring.free().arrive();
     }
+    wgmma_wait<0>();
 
     bool finite = true;
     VOXNEAR_UNROLL
@@ -215,8 +216,7 @@ AnyArray launch(Context& context, const OuterProduct& product) {
   constexpr std::int64_t kWantedBlocks = 2048 / kTaps;
   constexpr std::int64_t kWave = 120;
   const std::int64_t tasks = OuterView<T>(product, Kernel::kBlock, 1, 1).tasks_of_part();
-  const auto fewest_tiles =
-      std::clamp<std::int64_t>(product.map.tiles * tasks / kWave, 40, 128);
+  const auto fewest_tiles = std::clamp<std::int64_t>(product.map.tiles * tasks / kWave, 40, 128);
   OuterView<T> view(product, Kernel::kBlock, kWantedBlocks, fewest_tiles);
   AnyArray sums = view.allocate_sums(context);
   Executor(context).for_each_block<Kernel::kThreads, typename Kernel::Shared>(

@@ -13,9 +13,6 @@ namespace {
 // their masks. That covers kernels of up to 17 at stride 1, and 11 at stride 2.
 constexpr int kNearLeaves = 4;
 
-/// Look-ups that a lane starts before it writes their results.
-constexpr int kInFlight = Executor::kIsGpu ? 4 : 1;
-
 struct Neighbourhood {
   VoxelList voxels;
   std::int32_t leaves[kNearLeaves * kNearLeaves * kNearLeaves];
@@ -92,26 +89,15 @@ void map_near(Executor& executor, GridView fine, TableView coarse, Relation rela
           const int tap_z = start[2] + step[2] * by_z.divide(rest);
           const int tap_y = start[1] + step[1] * by_y.divide(rest);
           const int tap_x = start[0] + step[0] * static_cast<int>(rest);
-          const auto row_for = [&](int voxel) {
+          for (int voxel = turn / taps; voxel < voxels; voxel += voxels_at_once) {
             const int slot = near.voxels.slots[voxel];
             const int x = tap_x + stride[0] * (slot >> 6);
             const int y = tap_y + stride[1] * (slot >> 3 & 7);
             const int z = tap_z + stride[2] * (slot & 7);
             const std::int32_t found =
                 near.leaves[((x >> 3) * kNearLeaves + (y >> 3)) * kNearLeaves + (z >> 3)];
-            return fine.lookup_in_leaf(maximum(found, 0), x, y, z) | found >> 31;  // no branch
-          };
-          for (int voxel = turn / taps; voxel < voxels; voxel += kInFlight * voxels_at_once) {
-            std::int64_t rows[kInFlight];
-            VOXNEAR_UNROLL
-            for (int j = 0; j < kInFlight; ++j)
-              rows[j] = row_for(minimum(voxel + j * voxels_at_once, voxels - 1));
-            VOXNEAR_UNROLL
-            for (int j = 0; j < kInFlight; ++j) {
-              const int own = voxel + j * voxels_at_once;
-              if (own < voxels)
-                out.rows.set(first + own * out.voxel_step + tap * out.tap_step, rows[j]);
-            }
+            out.rows.set(first + voxel * out.voxel_step + tap * out.tap_step,
+                         fine.lookup_in_leaf(found, x, y, z));
           }
         }
       });
@@ -145,10 +131,9 @@ void map_far(Executor& executor, GridView fine, TableView coarse, Relation relat
 
 void map_taps(Executor& executor, const LeafTable& fine, const LeafTable& coarse,
               const Relation& relation, const TapTable& out) {
-  const bool near =
-      fine.leaves() > 0 && std::ranges::all_of(relation.axes, [](const AxisRelation& axis) {
-        return (-axis.pad & 7) + 7 * axis.stride + axis.span() <= 8 * kNearLeaves;
-      });
+  const bool near = std::ranges::all_of(relation.axes, [](const AxisRelation& axis) {
+    return (-axis.pad & 7) + 7 * axis.stride + axis.span() <= 8 * kNearLeaves;
+  });
   (near ? map_near : map_far)(executor, fine.lookup_view(), coarse.view(), relation, out);
 }
 

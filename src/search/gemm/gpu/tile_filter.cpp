@@ -94,7 +94,8 @@ struct TileKernel {
       }
     };
     int axis = 0;
-    for (; axis + kAxesAtOnce <= task.dimension; axis += kAxesAtOnce) add_axes(axis, std::integral_constant<int, kAxesAtOnce>{});
+    for (; axis + kAxesAtOnce <= task.dimension; axis += kAxesAtOnce)
+      add_axes(axis, std::integral_constant<int, kAxesAtOnce>{});
     for (; axis < task.dimension; ++axis) add_axes(axis, std::integral_constant<int, 1>{});
     VOXNEAR_UNROLL
     for (int j = 0; j < kQueries; ++j) {
