@@ -78,6 +78,8 @@ class Conv : public ConvTest {
     }
   }
 
+  void expect_nans_kept(const std::vector<Site>& list, std::int64_t width);
+
   void expect_submanifold(const std::vector<Site>& list, const Window& window, std::int64_t ins,
                           std::int64_t outs) {
     const Sites sites = make_sites(list);
@@ -279,30 +281,35 @@ TEST_P(Conv, UsesTensorCoresForHalvesAndForFloat32OnlyWhenAsked) {
   RecordProperty("float16_engine", static_cast<int>(engine_of(DType::float16, false)));
 }
 
-TEST_P(Conv, KeepsANanToTheRowsAndTapsThatReadIt) {
-  constexpr std::int64_t kWidth = 72;
-  const auto list = random_sites(8, 0.2);
+void Conv::expect_nans_kept(const std::vector<Site>& list, std::int64_t width) {
   const Sites sites = make_sites(list);
   const ConvPlan plan = make_plan(sites, Window::centred(3), &sites);
-  auto features = small_integers(sites.rows() * kWidth, 1);
+  auto features = small_integers(sites.rows() * width, 1);
   features[3] = NAN;
-  features[40 * kWidth + 70] = INFINITY;
-  const auto weight = small_integers(27 * kWidth * kWidth, 2);
+  features[41 * width - 2] = INFINITY;
+  const auto weight = small_integers(27 * width * width, 2);
   const Layer expected = reference_layer(find_pairs(list, list, Window::centred(3)), features,
-                                         weight, std::vector<double>(kWidth), features, kWidth);
+                                         weight, std::vector<double>(width), features, width);
   const auto finite_part = [](std::vector<double> values) {
     for (double& value : values) value = std::isfinite(value) ? value : 0.5;
     return values;
   };
   for (const Arithmetic& arithmetic : arithmetics()) {
     const ConvOptions options = use(arithmetic);
-    const AnyArray x = upload(features, arithmetic.dtype, {sites.rows(), kWidth});
-    const AnyArray w = upload(weight, arithmetic.dtype, {27, kWidth, kWidth});
+    const AnyArray x = upload(features, arithmetic.dtype, {sites.rows(), width});
+    const AnyArray w = upload(weight, arithmetic.dtype, {27, width, width});
     expect_equal(finite_part(download(conv(x, w, plan, {}, options, stream()))),
                  finite_part(expected.output), "output");
     expect_equal(finite_part(download(conv_weight_gradient(x, x, plan, {}, options, stream()))),
                  finite_part(expected.weight_gradient), "weight gradient");
   }
+}
+
+TEST_P(Conv, KeepsANanToTheRowsAndTapsThatReadIt) {
+  expect_nans_kept(random_sites(8, 0.2), 72);
+  if (device().kind != DeviceKind::cuda) return;
+  // Hopper's weight gradient goes over its tiles again. These have more than its ring holds.
+  for (const int width : {40, 72}) expect_nans_kept(random_sites(14, 0.2), width);
 }
 
 TEST_P(Conv, NormalisesAndRectifiesItsResult) {

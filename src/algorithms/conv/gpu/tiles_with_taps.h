@@ -25,7 +25,9 @@ class TilesWithTaps {
     look_ahead(map);
   }
 
-  VOXNEAR_DEVICE void set_turn(int turn) { turn_ = -turn; }
+  /// How many tiles go to other groups before this one's next.
+  [[nodiscard]] VOXNEAR_DEVICE int turn() const { return (kTurns - turn_ % kTurns) % kTurns; }
+  VOXNEAR_DEVICE void set_turn(int turn) { turn_ = kTurns - turn; }
 
   /// -1 after the last.
   VOXNEAR_DEVICE int next(const MapView& map) {
@@ -71,7 +73,7 @@ class TilesWithTaps {
   int step_;
   int first_;
   int end_;
-  int turn_ = 0;  // the tiles found so far, less this group's turn
+  int turn_ = 0;  // a multiple of kTurns when the next tile found is this group's
   int lane_ = 0;
   std::uint32_t left_ = 0;
   std::uint32_t own_ = 0;

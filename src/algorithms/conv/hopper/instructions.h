@@ -128,29 +128,12 @@ __device__ void wgmma_outer(PatchSums (&sums)[kPatches], std::uint64_t a, std::u
 }  // clang-format on
 // NOLINTEND(bugprone-branch-clone)
 
-/// Waits for all threads of the block, which may be in different code, and tells whether any votes.
-template <int kThreads>
-__device__ bool any_in_block(bool vote) {
-  int any = 0;
-  asm volatile(
-      "{.reg .pred p; setp.ne.b32 p, %1, 0; barrier.red.or.pred p, 1, %2, p; selp.b32 %0, 1, 0, p;}"
-      : "=r"(any)
-      : "r"(int{vote}), "n"(kThreads)
-      : "memory");
-  return any != 0;
-}
-
 /// An mbarrier, by its address in shared memory. Its phase ends when enough threads have arrived,
 /// and all the bytes that it expects.
 struct Barrier {
   __device__ void init(int arrivals) const {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals)
                  : "memory");
-  }
-
-  /// Ends its use, after which it may be initialised again.
-  __device__ void retire() const {
-    asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
 
   __device__ void arrive() const {
@@ -235,13 +218,6 @@ struct RingPosition {
       at.free().init(multiplying_warps);
     }
     publish_shared();
-  }
-
-  __device__ void retire() const {
-    for (RingPosition at = *this; at.parity == 0; at.advance()) {
-      at.full().retire();
-      at.free().retire();
-    }
   }
 
   std::uint32_t start;

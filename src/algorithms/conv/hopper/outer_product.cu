@@ -26,47 +26,57 @@ struct BlockOuterProduct {
   static constexpr int kStageBytes = (kGradientPanel + kBlock.outs / kPanel) * kPanelBytes;
   using Ring = RingPosition<kStagesBytes / kStageBytes, kStageBytes>;
   static constexpr int kArrivals = Group::kLanes + 1;  // a warp's copies, and its note
-  /// A stage's note has a bit for each tap that its tile has, or is this after the last tile.
+  /// A stage's note has a bit for each tap that its tile has, or is this once for each filling warp
+  /// after the last tile.
   static constexpr std::uint32_t kEnd = 1U << kTaps;
+  static constexpr std::uint32_t kAllTaps = kEnd - 1;
 
   struct Shared {
     std::byte bytes[Ring::kBytes];
+    std::uint64_t verdict;  ///< a barrier, after which `spoiled` is known
+    std::uint32_t spoiled;
   };
 
   __device__ void operator()(const Block& block, Shared& shared) const {
     // Three warpgroups have 168 registers a thread, which is too few for the largest sums.
     constexpr bool kTradesRegisters = 16 * kPatches * kPanelsEach > 128;
-    const Ring ring{first_panel(&shared)};
-    if (block.thread() == 0) ring.init(kArrivals, kMultiplyingWarps);
+    Ring ring{first_panel(&shared)};
+    const Barrier verdict{shared_address(&shared.verdict)};
+    if (block.thread() == 0) {
+      shared.spoiled = 0;
+      verdict.init(kMultiplyingWarps * Group::kLanes);
+      ring.init(kArrivals, kMultiplyingWarps);
+    }
     const OuterTask task = view.task(block.index());
     block.sync();
     const int warp = block.group().shuffle(block.group_index(), 0);  // now known to be uniform
     if (warp < kMultiplyingWarps) {
       if constexpr (kTradesRegisters) take_registers<224>();
-      in_passes(ring, [&](std::uint32_t taps) { return multiply(task, taps, ring, warp); });
+      in_passes(shared, [&](std::uint32_t taps) {
+        const bool finite = multiply(task, taps, ring, warp);
+        if (kTaps == 1 || taps != kAllTaps) return;
+        if (!finite) atomic_or(&shared.spoiled, 1U);
+        verdict.arrive();
+      });
     } else {
       if constexpr (kTradesRegisters) keep_registers<56>();
-      in_passes(ring, [&](std::uint32_t taps) {
-        fill(task, taps, ring, warp - kMultiplyingWarps);
-        return true;
-      });
+      int turn = warp - kMultiplyingWarps;
+      ring.index = turn;
+      in_passes(shared, [&](std::uint32_t taps) { turn = fill(task, taps, ring, turn); });
     }
   }
 
-  /// Calls `pass(taps)` for all the taps, and it returns whether its sums are finite. A shared row
-  /// of the gradient meets zeros at the taps that it lacks, and would spoil those with an infinity
-  /// or a NaN. So if any sum is not finite, each tap is summed again alone.
+  /// Calls `pass(taps)` for all the taps. A shared row of the gradient meets zeros at the taps that
+  /// it lacks, and would spoil those with an infinity or a NaN. So if any sum is then not finite,
+  /// each tap is summed again alone.
   template <class Pass>
-  __device__ static void in_passes(const Ring& ring, Pass pass) {
+  __device__ static void in_passes(Shared& shared, Pass pass) {
 #pragma unroll 1
     for (int alone = -1; alone < kTaps; ++alone) {
-      const bool finite = pass(alone < 0 ? ~0U : 1U << alone);
-      if (kTaps == 1 || !any_in_block<kThreads>(alone >= 0 || !finite)) return;
-      if (threadIdx.x == 0) {
-        ring.retire();
-        ring.init(kArrivals, kMultiplyingWarps);
-      }
-      any_in_block<kThreads>(false);
+      pass(alone < 0 ? kAllTaps : 1U << alone);
+      if (kTaps == 1) return;
+      Barrier{shared_address(&shared.verdict)}.wait(0);
+      if (!Group().any(atomic_load(&shared.spoiled) != 0)) return;
     }
   }
 
@@ -77,9 +87,10 @@ struct BlockOuterProduct {
     std::int32_t target;
   };
 
-  __device__ void fill(const OuterTask& task, std::uint32_t taps, Ring ring, int warp) const {
+  /// The warp's first stage comes after `turn` others. Returns that number for the next pass.
+  __device__ int fill(const OuterTask& task, std::uint32_t taps, Ring& ring, int turn) const {
     TilesWithTaps<kTaps, kFillingWarps> tiles(view.map, view.parts, task, Group());
-    tiles.set_turn(warp);
+    tiles.set_turn(turn);
     const auto look_up = [&] {
       Pairs pairs{};
       const int tile = tiles.next(view.map);
@@ -93,7 +104,6 @@ struct BlockOuterProduct {
       }
       return pairs;
     };
-    ring.index = warp;
     for (Pairs next = look_up(), pairs{0}; pairs.taps != kEnd;) {
       pairs = next;
       next = look_up();  // a turn ahead
@@ -118,6 +128,7 @@ struct BlockOuterProduct {
       for (int i = 0; i < kFillingWarps; ++i) ring.advance();
     }
     wait_for_copies();
+    return tiles.turn();
   }
 
   /// Copies each lane's row, or zeros for -1, from channel `first` on. Eight lanes copy a row.
@@ -144,17 +155,21 @@ struct BlockOuterProduct {
   }
 
   /// Returns whether this thread's sums are finite.
-  __device__ bool multiply(const OuterTask& task, std::uint32_t taps, Ring ring, int warp) const {
+  __device__ bool multiply(const OuterTask& task, std::uint32_t taps, Ring& ring, int warp) const {
     const auto panel_of = [&](int i) { return i * kWarpgroups + warp / 4; };
     PatchSums sums[kPanelsEach][kPatches] = {};
     // A stage is freed one step late, so that its products run while the next one is made ready.
-    for (Barrier held{0};; held = ring.free(), ring.advance()) {
-      ring.full().wait(ring.parity);
-      const std::uint32_t note = Group().shuffle(Group().lane() == 0 ? ring.note() : 0, 0);
-      if (note == kEnd) break;
-      publish_shared();
+    Barrier held{0};
+    const auto free_held = [&] {
       wgmma_wait<0>();
       if (Group().lane() == 0 && held.address != 0) held.arrive();
+    };
+    for (int ends = 0; ends < kFillingWarps; held = ring.free(), ring.advance()) {
+      ring.full().wait(ring.parity);
+      const std::uint32_t note = Group().shuffle(Group().lane() == 0 ? ring.note() : 0, 0);
+      ends += note == kEnd ? 1 : 0;
+      publish_shared();
+      free_held();
       VOXNEAR_UNROLL
       for (int i = 0; i < kPanelsEach; ++i) {
         if ((note >> panel_of(i) / kInPanels & 1) == 0) continue;
@@ -170,7 +185,7 @@ struct BlockOuterProduct {
         wgmma_commit();
       }
     }
-    wgmma_wait<0>();
+    free_held();
 
     bool finite = true;
     VOXNEAR_UNROLL
