@@ -139,9 +139,10 @@ class FillingSink {
 
   template <class WordOf>
   VOXNEAR_DEVICE void add_lazily(const Leaf& leaf, const WordOf& word_of) {
+    const int first = kWords == 8 ? 0 : first_word_;  // a constant lets the source unroll
     LeafMask mask;
     VOXNEAR_UNROLL
-    for (int i = 0; i < kWords; ++i) mask.words[i] = word_of(first_word_ + i);
+    for (int i = 0; i < kWords; ++i) mask.words[i] = word_of(first + i);
     LeafMask& target = mask_of(leaf);
     if (kWords == 8 && disjoint_) {
       target = mask;
@@ -149,7 +150,7 @@ class FillingSink {
     }
     VOXNEAR_UNROLL
     for (int i = 0; i < kWords; ++i) {
-      if (mask.words[i] != 0) atomic_or(target.words + first_word_ + i, mask.words[i]);
+      if (mask.words[i] != 0) atomic_or(target.words + first + i, mask.words[i]);
     }
   }
 
