@@ -17,7 +17,14 @@ run_main_job() {
   venv/bin/python -c 'import numpy; numpy.save("scan.npy", numpy.random.default_rng(0).random((5000, 3)))'
   venv/bin/voxnear voxelize scan.npy scan.npy --voxel-size 0.1 --dilate 1 -o grids.nvdb
   venv/bin/voxnear neighbors scan.npy scan.npy -k 16 -o neighbors.npz
-  test -s grids.nvdb && test -s neighbors.npz
+  venv/bin/voxnear denoise scan.npy -o clean.laz
+  test -s grids.nvdb && test -s neighbors.npz && test -s clean.laz
+  venv/bin/python - <<'PYTHON'
+import numpy, voxnear
+grid = voxnear.GridBatch.from_coords([[0, 0, 0], [0, 0, 1], [9, 9, 9]])
+sums = voxnear.conv(numpy.ones((3, 1)), numpy.ones((27, 1, 1)), grid.conv_plan(3, output=grid))
+assert sums[:, 0].tolist() == [2, 2, 1]
+PYTHON
 }
 
 # run_quick_start NAME [CMAKE OPTION ...]
