@@ -13,7 +13,7 @@ from voxnear import _core
 from voxnear._algorithms.conv import POOLINGS, ConvPlan, as_operands, maps_of
 from voxnear._arrays.arguments import choice
 from voxnear._arrays.call import Call, Source
-from voxnear.torch._registration import register
+from voxnear.torch._registration import is_profiled, register
 
 Operands = tuple[Tensor, Tensor, list[int]]
 
@@ -282,7 +282,14 @@ def autocast_conv(
         if bias is not None and bias.dtype is not torch.float32:
             bias = bias.to(dtype)
     arguments = features, weight, bias, *plan, out_first, allow_tf32
-    result: Tensor = convolve(*arguments) if finish is None else _conv(*arguments, finish)
+    result: Tensor
+    if finish is None:
+        result = convolve(*arguments)
+    elif is_profiled():
+        with torch.profiler.record_function("voxnear::conv"):
+            result = _conv(*arguments, finish)
+    else:
+        result = _conv(*arguments, finish)
     return result
 
 

@@ -20,6 +20,7 @@ if not hasattr(torch.library, "custom_op"):
 _ORDINARY = (Tensor, torch.nn.Parameter)
 _NOT_TENSORS = frozenset((type(None), bool, int, float, str))  # quicker to ask than `isinstance`
 _C: Any = torch._C
+is_profiled: Callable[[], bool] = _C._autograd._profiler_enabled
 _unpack_dual: Callable[[Tensor], Any] = forward_ad.unpack_dual
 
 # From PyTorch 2.8, this keeps an operator out of the CUDA graphs of `torch.compile`.
@@ -98,7 +99,7 @@ def register(
             return operator(*arguments)
         if forward_ad._current_level >= 0:
             _refuse_tangents(name, arguments)
-        if _is_intercepted() or _C._autograd._profiler_enabled():
+        if _is_intercepted() or is_profiled():
             return operator(*arguments)
         requires_grad = False
         for each in arguments:

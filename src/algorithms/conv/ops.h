@@ -52,8 +52,8 @@ struct Finish {
   bool rectify = false;  ///< whether negative results then become 0
 };
 
-// An engine's features have its own type. On a GPU their rows are whole vectors of 16 bytes, padded
-// with zeros past the weight's widths.
+// An engine's features have its own type. On a GPU their rows are a multiple of 4 channels, or of 8
+// in 16-bit types, padded with zeros past the weight's widths.
 
 /// For each target, the bias plus the sum over its taps of a source's row times the tap's weight.
 struct Product {

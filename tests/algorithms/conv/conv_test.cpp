@@ -352,6 +352,28 @@ TEST_P(Conv, NormalisesAndRectifiesItsResult) {
   }
 }
 
+TEST_P(Conv, NormalisesWithFactorsBeyondTheRangeOfFloat16) {
+  constexpr std::int64_t kWidth = 40;
+  const Sites sites = make_sites({{0, 0, 0, 0}});
+  const ConvPlan plan = make_plan(sites, Window::centred(1), &sites);
+  const auto all = [&](double value, DType dtype, const Shape& shape) {
+    return upload(std::vector(shape.size(), value), dtype, shape);
+  };
+  const AnyArray zeros = all(0, DType::float32, kWidth);
+  const AnyArray ones = all(1, DType::float32, kWidth);
+  for (const int exponent : {-26, 18}) {
+    const AnyArray scale = all(std::ldexp(1, exponent), DType::float32, kWidth);
+    for (const Engine engine : {Engine::plain, Engine::mma, Engine::wgmma}) {
+      const AnyArray found =
+          detail::conv::forward(all(std::ldexp(1, -exponent / 2), DType::float16, {1, kWidth}),
+                                all(1, DType::float16, {1, kWidth, kWidth}),
+                                detail::PlanMaps::of(plan), {}, use({DType::float16, engine}),
+                                stream(), {detail::conv::Norm{zeros, ones, scale, zeros, 0}});
+      EXPECT_THAT(download(found), ::testing::Each(std::ldexp(kWidth, exponent / 2)));
+    }
+  }
+}
+
 TEST_P(Conv, TakesRowsThatStartAnywhere) {
   const auto list = random_sites(5, 0.4);
   const Sites sites = make_sites(list);

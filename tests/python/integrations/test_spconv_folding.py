@@ -110,3 +110,36 @@ def test_a_norm_of_another_width_raises_its_own_error(torch, sp, x):
     model = sp.SparseSequential(sp.SubMConv3d(4, 3, 3), torch.nn.BatchNorm1d(5))
     with torch.no_grad(), pytest.raises(RuntimeError, match="running_mean"):
         model.to(x.features.device).eval()(x)
+
+
+def test_a_norm_of_other_axes_raises_its_own_error(torch, sp, x):
+    model = sp.SparseSequential(sp.SubMConv3d(4, 3, 3), torch.nn.BatchNorm2d(3))
+    with torch.no_grad(), pytest.raises(ValueError, match="expected 4D input"):
+        model.to(x.features.device).eval()(x)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("place", [1, 2])
+def test_a_frozen_module_may_follow(torch, model, x, place):
+    expected = model(x).features
+    frozen = torch.jit.freeze(torch.jit.script(model[place]))
+    model.add_module(str(place), frozen)
+    with torch.no_grad():
+        torch.testing.assert_close(model(x).features, expected)
+
+
+def test_a_parametrized_weight_is_computed_once(torch, model, x):
+    calls, identity = [], torch.nn.Identity()
+    torch.nn.utils.parametrize.register_parametrization(model[0], "weight", identity)
+    identity.register_forward_hook(lambda *_: calls.append(1))
+    with torch.no_grad():
+        model(x)
+    assert len(calls) == 1
+
+
+def test_the_profiler_sees_each_folded_convolution(torch, model, x, norm_calls):
+    on_host = [torch.profiler.ProfilerActivity.CPU]
+    with torch.no_grad(), torch.profiler.profile(activities=on_host) as profile:
+        model(x)
+    assert [event.name for event in profile.events()].count("voxnear::conv") == 3
+    assert norm_calls == []

@@ -84,10 +84,10 @@ class SparseConvolution(WindowLayer):
             torch.is_grad_enabled()
             or torch.compiler.is_compiling()
             or self.conv1x1
-            or not only_runs(self, SparseConvolution.forward)
+            or not only_runs(self, SparseConvolution)
         ):
             return self(input)
-        finish = take_finish(input._features, self.weight, following)
+        finish = take_finish(self, input._features, following)
         return self(input) if finish is None else self._convolve(input, finish)
 
     def _convolve(self, input: SparseConvTensor, finish: Finish | None = None) -> SparseConvTensor:

@@ -186,8 +186,10 @@ struct TileProduct {
         const float* low = sums[n % 4][n / 4 * 2] + half;
         const float* high = sums[n % 4][n / 4 * 2 + 1] + half;
         const auto bias = __ldg(reinterpret_cast<const float4*>(view.weight.bias + out));
+        const auto factor = __ldg(reinterpret_cast<const float4*>(view.weight.factors + out));
         store_quad(view.targets + row * view.outs + out,
-                   {low[0] + bias.x, low[2] + bias.y, high[0] + bias.z, high[2] + bias.w},
+                   {fmaf(low[0], factor.x, bias.x), fmaf(low[2], factor.y, bias.y),
+                    fmaf(high[0], factor.z, bias.z), fmaf(high[2], factor.w, bias.w)},
                    view.least);
       }
     }

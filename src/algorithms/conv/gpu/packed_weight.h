@@ -18,6 +18,8 @@ template <class T>
 struct PackedView {
   T* patches;    ///< `[taps, in_patches, out_patches, 1024]`
   Sum<T>* bias;  ///< `[out_patches * 32]`
+  /// The same for the factors of the sums. Applied to the weight, they could leave float16's range.
+  Sum<T>* factors;
   int in_patches;
   int out_patches;
 
@@ -42,15 +44,9 @@ struct Patch {
   T at[kPatchSize];
 };
 
-template <class T>
-struct Packing {
-  Patch<T> patch;
-  Sum<T> factors[kPatch];
-};
-
 /// The product's weight in type `T`, with each patch in the order of `Layout::place`, and the
 /// output patches padded to a multiple of `out_multiple`. Packing on every call is what lets a
-/// weight have any layout and type, be read transposed or mirrored, and take in a norm.
+/// weight have any layout and type, and be read transposed or mirrored.
 template <class T, class Layout>
 PackedWeight<T> pack_weight(Executor& executor, const Product& product, int out_multiple) {
   const WeightView weight = product.weight;
@@ -58,18 +54,17 @@ PackedWeight<T> pack_weight(Executor& executor, const Product& product, int out_
   const int out_patches = ceil_div(weight.outs, kPatch * out_multiple) * out_multiple;
   const std::int64_t patches = std::int64_t{weight.taps} * in_patches * out_patches;
   const std::int64_t bias_start = patches * sizeof(Patch<T>);
-  auto memory =
-      executor.context().allocate<std::byte>(bias_start + out_patches * kPatch * sizeof(Sum<T>));
-  const PackedView<T> packed{reinterpret_cast<T*>(memory.data()),
-                             reinterpret_cast<Sum<T>*>(memory.data() + bias_start), in_patches,
-                             out_patches};
+  auto memory = executor.context().allocate<std::byte>(bias_start +
+                                                       2 * out_patches * kPatch * sizeof(Sum<T>));
+  auto* bias = reinterpret_cast<Sum<T>*>(memory.data() + bias_start);
+  const PackedView<T> packed{reinterpret_cast<T*>(memory.data()), bias, bias + out_patches * kPatch,
+                             in_patches, out_patches};
   const Affine<Sum<T>> affine(product);
 
   constexpr int kThreads = 256;
   constexpr int kEach = kPatchSize / kThreads;
-  executor.for_each_block<kThreads, Packing<T>>(
-      "pack weight", patches, [=] VOXNEAR_DEVICE(const Block& block, Packing<T>& shared) {
-        Patch<T>& patch = shared.patch;
+  executor.for_each_block<kThreads, Patch<T>>(
+      "pack weight", patches, [=] VOXNEAR_DEVICE(const Block& block, Patch<T>& patch) {
         const auto index = static_cast<int>(block.index());
         const int first_out = index % out_patches * kPatch;
         const int first_in = index / out_patches % in_patches * kPatch;
@@ -89,15 +84,10 @@ PackedWeight<T> pack_weight(Executor& executor, const Product& product, int out_
                           ? load_feature<Sum<T>>(weight.data, weight.dtype, at)
                           : 0;
         }
-        if (const int out = block.thread(); out < kPatch) {
-          shared.factors[out] = out < outs ? affine.factor(first_out + out) : 0;
-        }
-        block.sync();
         VOXNEAR_UNROLL
         for (int n = 0; n < kEach; ++n) {
           const int i = n * kThreads + block.thread();
-          const Sum<T> factor = in_of(i) < ins ? shared.factors[out_of(i)] : 0;
-          patch.at[Layout::place(in_of(i), out_of(i))] = T(values[n] * factor);
+          patch.at[Layout::place(in_of(i), out_of(i))] = T(values[n]);
         }
         block.sync();
         T* place = packed.patch(tap, first_in / kPatch, first_out / kPatch);
@@ -106,6 +96,7 @@ PackedWeight<T> pack_weight(Executor& executor, const Product& product, int out_
         if (index >= out_patches) return;
         for (int out = first_out + block.thread(); out < first_out + kPatch; out += block.size()) {
           packed.bias[out] = out < weight.outs ? affine.term(out) : 0;
+          packed.factors[out] = out < weight.outs ? affine.factor(out) : 0;
         }
       });
   return {packed, std::move(memory)};

@@ -73,12 +73,7 @@ struct TileProduct {
     const int first_patch = static_cast<int>(block.index() % blocks) * kPatches;
     const Place place(group);
 
-    Quad<T> sums[kLaneRows][kPatches];
-    VOXNEAR_UNROLL
-    for (int n = 0; n < kLaneRows * kPatches; ++n) {
-      sums[n % kLaneRows][n / kLaneRows] =
-          load_quad(view.weight.bias + (first_patch + n / kLaneRows) * kPatch + 4 * place.column);
-    }
+    Quad<T> sums[kLaneRows][kPatches] = {};
 
     // Each lane holds the row of one slot, and reads it a tap ahead.
     TileTaps<kTiles> taps(view.map, first_tile);
@@ -144,7 +139,7 @@ struct TileProduct {
     write(sums, tile, first_patch, place);
   }
 
-  VOXNEAR_DEVICE void write(Quad<T> (&sums)[kLaneRows][kPatches], std::int64_t tile,
+  VOXNEAR_DEVICE void write(const Quad<T> (&sums)[kLaneRows][kPatches], std::int64_t tile,
                             int first_patch, Place place) const {
     VOXNEAR_UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
@@ -153,9 +148,14 @@ struct TileProduct {
       for (int p = 0; p < kPatches; ++p) {
         const int out = (first_patch + p) * kPatch + 4 * place.column;
         if (row < 0 || out >= view.outs) continue;
+        Quad<T> result = load_quad(view.weight.bias + out);
+        const Quad<T> factors = load_quad(view.weight.factors + out);
         VOXNEAR_UNROLL
-        for (T& sum : sums[r][p].at) sum = larger_or_nan(sum, view.least);
-        *reinterpret_cast<Quad<T>*>(view.targets + row * view.outs + out) = sums[r][p];
+        for (int i = 0; i < 4; ++i) {
+          result.at[i] = larger_or_nan(
+              fused_multiply_add(sums[r][p].at[i], factors.at[i], result.at[i]), view.least);
+        }
+        *reinterpret_cast<Quad<T>*>(view.targets + row * view.outs + out) = result;
       }
     }
   }
@@ -202,7 +202,7 @@ struct TileOuterProduct {
         source = next_source;
         target = source >= 0 ? next_target : -1;
         left = group.ballot(source >= 0);
-        if (left == 0) return 0;
+        if (left == 0) return 0;  // masks are exact, so this was no tile
         look_up();
       }
       const int first_slot = lowest_bit(left) / kDepth * kDepth;

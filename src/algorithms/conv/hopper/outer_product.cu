@@ -25,9 +25,10 @@ struct BlockOuterProduct {
   static constexpr int kGradientPanel = kTaps * kInPanels;
   static constexpr int kStageBytes = (kGradientPanel + kBlock.outs / kPanel) * kPanelBytes;
   using Ring = RingPosition<kStagesBytes / kStageBytes, kStageBytes>;
-  static constexpr int kArrivals = Group::kLanes + 1;  // a warp's copies, and its note
-  /// A stage's note has a bit for each tap that its tile has, or is this once for each filling warp
-  /// after the last tile.
+  static_assert(kFillingWarps <= kStagesBytes / kStageBytes);  // or a parity could be ambiguous
+  static constexpr int kArrivals = Group::kLanes + 1;          // a warp's copies, and its note
+  /// A stage's note has a bit for each tap that its tile has. After the last tile, each filling
+  /// warp sends one stage with this note.
   static constexpr std::uint32_t kEnd = 1U << kTaps;
   static constexpr std::uint32_t kAllTaps = kEnd - 1;
 

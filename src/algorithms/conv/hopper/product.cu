@@ -234,7 +234,7 @@ struct BandProduct {
     wgmma_commit();
   }
 
-  /// Adds the bias to a lane's two rows, and writes them.
+  /// Applies the factors and the bias to a lane's two rows, and writes them.
   __device__ void write(const PatchSums (&sums)[kPatches], const std::int32_t (&rows)[2],
                         int first_patch) const {
     const int lane = Group().lane();
@@ -242,25 +242,33 @@ struct BandProduct {
     for (int p = 0; p < kPatches; ++p) {
       const int out = (first_patch + p) * kPatch + lane % 4 * 8;
       if (out >= view.outs) continue;
-      const auto* bias = reinterpret_cast<const float4*>(view.weight.bias + out);
-      const float4 low = has_bias ? bias[0] : float4{};
-      const float4 high = has_bias ? bias[1] : float4{};
+      struct alignas(16) Eight {
+        float at[8];
+      };
+      const auto eight = [&](const float* all, float usual) {
+        return has_bias ? *reinterpret_cast<const Eight*>(all + out)
+                        : Eight{{usual, usual, usual, usual, usual, usual, usual, usual}};
+      };
+      const Eight bias = eight(view.weight.bias, 0);
+      const Eight factors = eight(view.weight.factors, 1);
       VOXNEAR_UNROLL
       for (int half = 0; half < 2; ++half) {
         const float* own = sums[p].at + 2 * half;
         if (rows[half] < 0) continue;
+        const auto pair = [&](int i) {
+          return rounded_pair<T>(fmaf(own[2 * i], factors.at[i], bias.at[i]),
+                                 fmaf(own[2 * i + 1], factors.at[i + 1], bias.at[i + 1]),
+                                 view.least);
+        };
         *reinterpret_cast<uint4*>(view.targets + std::int64_t{rows[half]} * view.outs + out) = {
-            rounded_pair<T>(own[0] + low.x, own[1] + low.y, view.least),
-            rounded_pair<T>(own[4] + low.z, own[5] + low.w, view.least),
-            rounded_pair<T>(own[8] + high.x, own[9] + high.y, view.least),
-            rounded_pair<T>(own[12] + high.z, own[13] + high.w, view.least)};
+            pair(0), pair(2), pair(4), pair(6)};
       }
     }
   }
 
   ProductView<T> view;
   int bands_at_once;
-  bool has_bias;
+  bool has_bias;  ///< or a norm
 };
 
 template <class T, int kGroupsEach, int kPatches>

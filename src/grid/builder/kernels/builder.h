@@ -104,7 +104,7 @@ class NamingSink {
 
 /// How a GPU runs a source for the second time. With `by_word`, eight lanes run each item and make
 /// one word each, so that a mask's atomic updates travel together. That suits a source that does
-/// little but add masks that overlap, and no plan that is `disjoint`.
+/// little but add masks that overlap.
 enum class Fill : std::uint8_t { by_item, by_word };
 
 /// The second run's sink: it joins `kWords` words of each piece, from `first_word` on, to its
@@ -265,7 +265,8 @@ LeafTable build(Executor& executor, const char* name, const BuildPlan& plan, Sou
   LeafTable table = numbering.make_table();
 
   LeafMask* masks = table.view().masks;
-  if (!plan.disjoint) executor.context().fill_bytes(masks, 0, table.leaves() * sizeof(LeafMask));
+  if (!plan.disjoint || kFill == Fill::by_word)
+    executor.context().fill_bytes(masks, 0, table.leaves() * sizeof(LeafMask));
   fill_masks<Executor::kIsGpu && kFill == Fill::by_word ? 8 : 1>(executor, numbering.directory(),
                                                                  plan, masks, source);
   return finish_table(executor, std::move(table));

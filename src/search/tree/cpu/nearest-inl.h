@@ -270,8 +270,8 @@ class NearestFinder {
   Candidates<T> found_;
   Query<T> last_{Point<T>::nowhere(), 0, kNoRow, kNoRow, false};  // whose answer that is
   Span last_span_;
-  // Its *sources*, the leaves that gave it candidates. A guess does not spend the time to note
-  // them.
+  // The last answer's *sources*, the leaves that gave it candidates. A guess does not spend the
+  // time to note them.
   bool knows_sources_ = false;
   int sources_ = 0;
   int source_leaves_[kMostSources + 1];
