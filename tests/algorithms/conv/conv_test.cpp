@@ -301,7 +301,8 @@ void Conv::expect_nans_kept(const std::vector<Site>& list, std::int64_t width) {
     expect_equal(finite_part(download(conv(x, w, plan, {}, options, stream()))),
                  finite_part(expected.output), "output");
     expect_equal(finite_part(download(conv_weight_gradient(x, x, plan, {}, options, stream()))),
-                 finite_part(expected.weight_gradient), "weight gradient");
+                 rounded(finite_part(expected.weight_gradient), arithmetic.dtype),
+                 "weight gradient");
   }
 }
 
