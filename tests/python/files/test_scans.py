@@ -39,7 +39,7 @@ def test_ptx_applies_each_scans_pose(write):
         (ptx_scan(True, [*PTX_ROWS[:3], "1 2 3 0.5"]), "line 14: .* does not have 7 values"),
         (ptx_scan(True, PTX_ROWS).replace("0 0 1 0", "0 0 1 5"), "line 7: the pose"),
     ],
-    ids=["cut", "too long", "short row", "transposed"],
+    ids=["cut", "beyond float32", "too long", "short row", "transposed"],
 )
 def test_a_ptx_that_does_not_add_up_is_refused(write, text, words):
     with pytest.raises(FormatError, match=words):
