@@ -4,6 +4,7 @@ An operator takes a plan as two tensors and their shapes (`as_operands`), so tha
 compiler it is a pure function of its arguments.
 """
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -282,15 +283,12 @@ def autocast_conv(
         if bias is not None and bias.dtype is not torch.float32:
             bias = bias.to(dtype)
     arguments = features, weight, bias, *plan, out_first, allow_tf32
-    result: Tensor
     if finish is None:
-        result = convolve(*arguments)
-    elif is_profiled():
-        with torch.profiler.record_function("voxnear::conv"):
-            result = _conv(*arguments, finish)
-    else:
-        result = _conv(*arguments, finish)
-    return result
+        result: Tensor = convolve(*arguments)
+        return result
+    with torch.profiler.record_function("voxnear::conv") if is_profiled() else nullcontext():
+        folded: Tensor = _conv(*arguments, finish)
+    return folded
 
 
 def _operands(plan: ConvPlan, **tensors: object) -> Operands:
