@@ -66,6 +66,8 @@ def install():
 
 def train(rank, rendezvous):
     """Two ranks with different scenes end with the mean of their own gradients."""
+    import gc
+
     import torch
     import torch.distributed as dist
 
@@ -92,6 +94,10 @@ def train(rank, rendezvous):
         model.zero_grad()
         loss(parallel, int(rank)).backward()
         torch.testing.assert_close([each.grad for each in model.parameters()], list(expected))
+    # The wrapper keeps the group's threads alive, and one that outlives Python aborts the process.
+    del parallel
+    gc.collect()
+    dist.barrier()
     dist.destroy_process_group()
 
 
