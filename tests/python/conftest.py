@@ -54,3 +54,8 @@ def data():
     if not folder:
         pytest.skip("VOXNEAR_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def sp(torch):
+    return importlib.import_module("voxnear.spconv.pytorch")

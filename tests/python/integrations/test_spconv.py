@@ -1,7 +1,6 @@
 """voxnear.spconv where it goes beyond spconv or differs from it, and as frameworks use it."""
 
 import copy
-import importlib
 import os
 import pickle
 import runpy
@@ -17,11 +16,6 @@ from voxnear import _core
 
 PROCESSES = Path(__file__).with_name("spconv_processes.py")
 UNET = Path(__file__).parents[3] / "benchmarks/algorithms/conv/unet.py"
-
-
-@pytest.fixture
-def sp(torch):
-    return importlib.import_module("voxnear.spconv.pytorch")
 
 
 @pytest.fixture

@@ -1,13 +1,6 @@
 """In inference, a convolution does the batch norm and the ReLU that follow it."""
 
-import importlib
-
 import pytest
-
-
-@pytest.fixture
-def sp(torch):
-    return importlib.import_module("voxnear.spconv.pytorch")
 
 
 @pytest.fixture
