@@ -69,7 +69,7 @@ if(VOXNEAR_HAS_CUDA)
 endif()
 if(VOXNEAR_SYCL_ROOT)
   voxnear_add_sycl(build_test_sycl ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/test_sycl
-    SOURCES sycl/queue_test.cpp
+    SOURCES sycl/exit_test.cpp sycl/queue_test.cpp
     INCLUDES ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src
     LINK $<TARGET_FILE:test_support> $<TARGET_FILE:GTest::gmock> $<TARGET_FILE:GTest::gtest>)
   voxnear_add_test(test_sycl)

@@ -1,7 +1,6 @@
 #include "backend/sycl/queue.h"
 
 #include <algorithm>
-#include <iterator>
 #include <list>
 
 #include "core/pool.h"
@@ -32,11 +31,6 @@ struct SyclMemory {
 };
 
 namespace {
-
-bool is_done(const ::sycl::event& event) {
-  return event.get_info<::sycl::info::event::command_execution_status>() ==
-         ::sycl::info::event_command_status::complete;
-}
 
 class SyclEvent final : public EventImpl {
  public:
@@ -80,34 +74,18 @@ SyclStream::SyclStream(int index, ::sycl::queue queue)
       memory_(memory_of(queue_)),
       has_float64_(queue_.get_device().has(::sycl::aspect::fp64)) {}
 
-// Library calls that are still running pass to a shared list, so that dropping a stream never
-// waits.
-SyclStream::~SyclStream() {
-  try {
-    static auto& mutex = *new std::mutex();
-    static auto& orphans = *new std::deque<Unfinished>();
-    const std::scoped_lock lock(mutex);
-    std::ranges::move(unfinished_, std::back_inserter(orphans));
-    forget_finished(orphans);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): they stay on the list.
-  }
-}
-
-void SyclStream::forget_finished(std::deque<Unfinished>& calls) {
-  while (!calls.empty() && is_done(calls.front().event)) calls.pop_front();
-}
-
 // Makes the last event one of `queue`, through a command that does nothing. DPC++'s barriers would
 // do the same, but block the host while a host task is among the dependencies.
 void SyclStream::mark(::sycl::queue& queue) {
-  last_ = queue.submit([&](::sycl::handler& handler) {
-    if (last_) handler.depends_on(*last_);
-    handler.single_task([] {});
-  });
+  if (PendingWork::exiting()) {
+    queue.wait();
+    return;
+  }
+  submit_to(queue, [](::sycl::handler& handler) { handler.single_task([] {}); });
 }
 
 ::sycl::queue& SyclStream::prepare_library_queue() {
-  forget_finished(unfinished_);
+  pending_.forget_finished();
   if (!library_queue_) {
     library_queue_.emplace(queue_.get_context(), queue_.get_device(), rethrow_first,
                            ::sycl::property::queue::in_order());
@@ -136,20 +114,25 @@ void SyclStream::fill_bytes(void* destination, std::uint8_t value, std::size_t b
 Event SyclStream::record() {
   const std::scoped_lock lock(mutex_);
   if (shares_order_) guard_sycl("an event", [&] { mark(queue_); });
-  return last_ ? Event(std::make_shared<SyclEvent>(*last_)) : Event();
+  const auto last = pending_.last();
+  return last ? Event(std::make_shared<SyclEvent>(*last)) : Event();
 }
 
 void SyclStream::wait(void* native_event) {
+  auto& event = *static_cast<::sycl::event*>(native_event);
+  if (PendingWork::exiting()) {
+    guard_sycl("a wait", [&] { event.wait(); });
+    return;
+  }
   submit("a dependency", [&](::sycl::handler& handler) {
-    handler.depends_on(*static_cast<::sycl::event*>(native_event));
+    handler.depends_on(event);
     handler.single_task([] {});
   });
 }
 
 void SyclStream::synchronize() {
   if (const Event last = record(); last.impl() != nullptr) last.impl()->synchronize();
-  const std::scoped_lock lock(mutex_);
-  guard_sycl("a wait", [&] { forget_finished(unfinished_); });
+  guard_sycl("a wait", [&] { pending_.forget_finished(); });
 }
 
 }  // namespace voxnear::detail

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
 
+#include "backend/sycl/pending_work.h"
 #include "backend/sycl/sycl_parts.h"
 #include "core/backend.h"
 #include "core/text.h"
@@ -33,9 +33,6 @@ struct SyclMemory;
 class SyclStream final : public StreamImpl, public std::enable_shared_from_this<SyclStream> {
  public:
   SyclStream(int index, ::sycl::queue queue);
-  SyclStream(const SyclStream&) = delete;
-  SyclStream& operator=(const SyclStream&) = delete;
-  ~SyclStream() override;
 
   static SyclStream& of(const Stream& stream) { return static_cast<SyclStream&>(*stream.impl()); }
 
@@ -46,12 +43,7 @@ class SyclStream final : public StreamImpl, public std::enable_shared_from_this<
   template <class Build>
   void submit(const char* what, const Build& build) {
     const std::scoped_lock lock(mutex_);
-    last_ = guard_sycl(what, [&] {
-      return queue_.submit([&](::sycl::handler& handler) {
-        if (last_) handler.depends_on(*last_);
-        build(handler);
-      });
-    });
+    guard_sycl(what, [&] { submit_to(queue_, build); });
   }
 
   /// Runs a oneDPL algorithm without blocking. `start(queue)` returns its future.
@@ -65,8 +57,7 @@ class SyclStream final : public StreamImpl, public std::enable_shared_from_this<
     guard_sycl(what, [&] {
       ::sycl::queue& queue = prepare_library_queue();
       const auto future = std::make_shared<decltype(start(queue))>(start(queue));
-      last_ = future->event();
-      unfinished_.push_back({*last_, future});
+      pending_.add(future->event(), future);
       if (shares_order_) mark(queue_);
     });
   }
@@ -85,14 +76,16 @@ class SyclStream final : public StreamImpl, public std::enable_shared_from_this<
   void synchronize() override;
 
  private:
-  struct Unfinished {
-    ::sycl::event event;
-    std::shared_ptr<void> future;
-  };
+  template <class Build>
+  void submit_to(::sycl::queue& queue, const Build& build) {
+    pending_.add(queue.submit([&](::sycl::handler& handler) {
+      if (const auto last = pending_.last()) handler.depends_on(*last);
+      build(handler);
+    }));
+  }
 
   void mark(::sycl::queue& queue);
   ::sycl::queue& prepare_library_queue();
-  static void forget_finished(std::deque<Unfinished>& calls);
 
   int index_;
   ::sycl::queue queue_;
@@ -103,9 +96,8 @@ class SyclStream final : public StreamImpl, public std::enable_shared_from_this<
   std::atomic<bool> shares_order_{false};
 
   std::mutex mutex_;
-  std::optional<::sycl::event> last_;
   std::optional<::sycl::queue> library_queue_;
-  std::deque<Unfinished> unfinished_;
+  PendingWork pending_;
 };
 
 /// The handler of our own queues: a kernel's fault reaches the next call that waits.
