@@ -76,7 +76,7 @@ def test_a_table_changed_by_a_signal_handler_is_never_left_half_way():
 def test_a_short_search_does_not_wait_for_another_threads_long_one():
     points = np.random.default_rng(0).random((100_000, 3))
     index = voxnear.NeighborIndex(points, method="brute")
-    counts = np.full(10_000 * voxnear.get_num_threads(), -1)
+    counts = np.full(30_000 * voxnear.get_num_threads(), -1)
     queries = np.resize(points, (len(counts), 3))
     long = threading.Thread(target=lambda: index.count(queries, 0.01, out=counts))
     short = voxnear.NeighborIndex(points[:2000])

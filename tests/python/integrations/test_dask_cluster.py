@@ -220,7 +220,7 @@ def test_a_scheduler_that_is_absent_or_has_no_workers(capsys):
         with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
             error = fails(f"denoise in -o out --scheduler {absent}", 1, capsys)
         assert f"no Dask scheduler answers at {absent}" in error
-        with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
+        with dask.config.set({"distributed.comm.timeouts.connect": "10s"}):
             error = fails(f"denoise in -o out --scheduler {empty.scheduler_address}", 1, capsys)
         assert "has no workers" in error
 

@@ -1,5 +1,6 @@
 """Scenarios with several processes, run by test_torch.py. Each prints "agreed" if it passes."""
 
+import gc
 import os
 import sys
 
@@ -53,6 +54,9 @@ def rank_main(rank, folder):
     parallel = torch.nn.parallel.DistributedDataParallel(model)
     loss(parallel, rank).backward()
     torch.testing.assert_close(model.weight.grad, expected)
+    # The wrapper keeps the group's threads alive, and one that outlives Python aborts the process.
+    del parallel
+    gc.collect()
     distributed.barrier()
     distributed.destroy_process_group()
 
