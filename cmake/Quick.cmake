@@ -2,12 +2,9 @@
 # Kernels are compiled for this processor alone, and code that only checks arguments is hardly
 # optimised.
 
-set(common_headers <algorithm> <array> <atomic> <cmath> <functional> <map> <memory> <mutex>
-                   <optional> <span> <string> <variant> <vector>)
-
 target_compile_options(voxnear PRIVATE -O2 -march=native)
 target_compile_definitions(voxnear PRIVATE HWY_COMPILE_ONLY_STATIC)
-target_precompile_headers(voxnear PRIVATE ${common_headers} ${PROJECT_SOURCE_DIR}/src/core/op.h)
+target_precompile_headers(voxnear PRIVATE ${VOXNEAR_COMMON_HEADERS} ${PROJECT_SOURCE_DIR}/src/core/op.h)
 get_target_property(checks voxnear SOURCES)
 list(FILTER checks EXCLUDE REGEX "/(kernels|cpu|io)/[^/]+$")
 set_source_files_properties(${checks} TARGET_DIRECTORY voxnear PROPERTIES COMPILE_OPTIONS -Og)
@@ -15,6 +12,6 @@ set_source_files_properties(${checks} TARGET_DIRECTORY voxnear PROPERTIES COMPIL
 if(TARGET _core)
   target_compile_options(_core PRIVATE -Og)
   target_compile_options(nanobind-static PRIVATE -Og)
-  target_precompile_headers(_core PRIVATE ${common_headers}
+  target_precompile_headers(_core PRIVATE ${VOXNEAR_COMMON_HEADERS}
                             ${PROJECT_SOURCE_DIR}/python/bindings/binding.h)
 endif()

@@ -36,6 +36,11 @@ if(VOXNEAR_SANITIZE)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${VOXNEAR_HOST_FLAGS}>")
 
+# Reading these takes half of a typical file's time. ccache keeps no file that has a precompiled
+# header, so the usual library goes without: the wheel and each kind of install then share its objects.
+set(VOXNEAR_COMMON_HEADERS <algorithm> <array> <atomic> <cmath> <functional> <map> <memory> <mutex>
+                           <optional> <span> <string> <variant> <vector>)
+
 # A source file's folder decides what it is built into, so adding one needs no edit here.
 function(voxnear_glob result)
   file(GLOB files CONFIGURE_DEPENDS ${ARGN})

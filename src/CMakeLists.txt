@@ -30,7 +30,9 @@ target_include_directories(voxnear
 target_link_libraries(voxnear PRIVATE TBB::tbb hwy::hwy ZLIB::ZLIB ${VOXNEAR_BLOSC_LIBRARY}
                                       Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(voxnear PRIVATE LINKER:-z,nodelete)
-if(NOT VOXNEAR_SANITIZE)  # whose runtime clang leaves to the program
+if(VOXNEAR_SANITIZE)
+  target_precompile_headers(voxnear PRIVATE ${VOXNEAR_COMMON_HEADERS} core/context.h core/op.h)
+else()  # clang leaves a sanitizer's runtime to the program
   target_link_options(voxnear PRIVATE LINKER:--no-undefined)
 endif()
 # Having a run path also keeps a conda Python's own path from choosing another oneTBB for us.

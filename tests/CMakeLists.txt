@@ -1,17 +1,21 @@
 find_package(GTest REQUIRED)
 
-# Tests are many and their own code is not hot.
-add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
+# Tests are many and their own code is not hot. Programs and libraries can share a precompiled header
+# only if neither gets -fPIE.
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O1;-fPIC>")
 
 voxnear_glob(support_sources support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC voxnear GTest::gtest GTest::gmock ZLIB::ZLIB)
+target_precompile_headers(test_support PRIVATE ${VOXNEAR_COMMON_HEADERS} <random> support/targets.h)
 
 function(voxnear_add_test name)
   add_test(NAME ${name} COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
+  # Most of a SYCL test's time goes to compiling its kernels, so the runtime keeps them on disk.
   if(VOXNEAR_SYCL_ROOT)
-    set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION
+    set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION SYCL_CACHE_PERSISTENT=set:1
                  LD_LIBRARY_PATH=path_list_prepend:${VOXNEAR_SYCL_ROOT}/lib)
   endif()
 endfunction()
@@ -23,6 +27,7 @@ foreach(folder core primitives grid io search hash ${algorithms})
   voxnear_glob(sources ${folder}/*.cpp)
   add_executable(test_${part} ${sources})
   target_link_libraries(test_${part} PRIVATE test_support)
+  target_precompile_headers(test_${part} REUSE_FROM test_support)
   voxnear_add_test(test_${part})
 endforeach()
 target_link_libraries(test_search PRIVATE hwy::hwy)
