@@ -7,7 +7,10 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -17,6 +20,10 @@ COMMON = [
     "-DHWY_COMPILE_ONLY_STATIC",  # Highway's other targets are the same source again
     "-Wno-deprecated-declarations",  # clang reports those inside libstdc++ 12 and SYCL
 ]
+# Reading these is a third or more of a file's time, so files with the same flags share one reading.
+HEADERS = "algorithm array atomic cmath functional map memory mutex optional span string vector"
+TEST_HEADERS = "gmock/gmock.h gtest/gtest.h random"
+FEWEST_TO_SHARE = 3
 
 
 def built_flags(build: Path) -> dict[Path, list[str]]:
@@ -61,6 +68,27 @@ def flags_for(source: Path, build: Path, built: dict[Path, list[str]]) -> list[s
     return built.get(source)
 
 
+def precompile(flags: tuple[str, ...], sources: list[Path], output: Path) -> list[str]:
+    """More flags for these sources, with which they skip reading others' headers."""
+    if len(sources) < FEWEST_TO_SHARE:
+        return []
+    are_tests = all(source.is_relative_to(ROOT / "tests") for source in sources)
+    headers = f"{HEADERS} {TEST_HEADERS if are_tests else ''}".split()
+    listing = output.with_suffix(".cpp")
+    listing.write_text("".join(f"#include <{header}>\n" for header in headers))
+    emit = ["-w", "-S", "-Xclang", "-emit-pch", "-fpch-instantiate-templates"]
+    subprocess.run(["clang++-22", *COMMON, *flags, *emit, listing, "-o", output], check=True)
+    return ["-include-pch", str(output)]
+
+
+def check(flags: list[str], source: Path) -> bool:
+    command = ["clang-tidy-22", "--quiet", str(source), "--", *COMMON, *flags]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="by default, every tracked source")
@@ -71,22 +99,21 @@ def main() -> int:
     sources = [path.resolve() for path in options.files] or [ROOT / f for f in tracked.splitlines()]
     built = built_flags(options.build)
 
-    def check(source: Path) -> bool:
+    alike: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    for source in sources:
         if source.name == "nanovdb_cuda.cu":
             print(f"{source.relative_to(ROOT)}: clang rejects NanoVDB's headers, so not checked")
-            return True
-        flags = flags_for(source, options.build, built)
-        if flags is None:
+        elif (flags := flags_for(source, options.build, built)) is None:
             print(f"{source.relative_to(ROOT)}: not part of this build, so not checked")
-            return True
-        command = ["clang-tidy-22", "--quiet", str(source), "--", *COMMON, *flags]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode != 0:
-            print(result.stdout or result.stderr, flush=True)
-        return result.returncode == 0
+        else:
+            alike[tuple(flags)].append(source)
 
-    with ThreadPoolExecutor(options.jobs) as pool:
-        failures = list(pool.map(check, sources)).count(False)
+    results = []
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
+        for number, (shared, group) in enumerate(alike.items()):
+            more = precompile(shared, group, Path(scratch, f"{number}.pch"))
+            results.append(pool.map(partial(check, [*shared, *more]), group))
+        failures = sum(not passed for each in results for passed in each)
     print(f"clang-tidy: {len(sources)} files, {failures} with findings")
     return 1 if failures else 0
 
