@@ -23,6 +23,10 @@ SOURCES = $$(git ls-files '*.h' '*.cpp' '*.cu')
 export CCACHE_BASEDIR ?= $(CURDIR)
 export CCACHE_NOHASHDIR ?= 1
 export CCACHE_DEPEND ?= 1
+# ccache tells compilers apart by name, and pip would take Python's g++ where CMake takes c++.
+ifeq ($(origin CXX),default)
+export CXX := c++
+endif
 export VOXNEAR_REQUIRE ?= $(REQUIRE)
 
 ifeq ($(SYCL),1)
@@ -76,7 +80,7 @@ reference: $(VENV)/.reference
 	doxygen docs/reference/Doxyfile
 
 lint: build $(VENV)/.lint
-	@scripts/install-packages.sh clang-format-22 clang-tidy-22
+	@scripts/install-packages.sh clang-22 clang-format-22 clang-tidy-22
 	clang-format-22 --dry-run --Werror $(SOURCES)
 	"$(PY)" -m ruff format --check .
 	"$(PY)" -m ruff check .
